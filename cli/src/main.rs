@@ -1,0 +1,2 @@
+//! Runs an unchanged MPI program with faster collectives.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Collective algorithms, their catalog, selection and the simulator.

@@ -1,0 +1,106 @@
+//! How bytes get from one rank to another: the `Link` that algorithms use, and the `Transport`s underneath it.
+//!
+//! Both are polled. A poll does a bounded piece of work and never waits, and all state of a message lives in its
+//! `Outgoing` or `Incoming`, so that one compiled algorithm serves every transport and the simulator.
+
+mod exclusive;
+mod message;
+
+use std::future::Future;
+use std::pin::Pin;
+use std::task::Poll;
+
+pub use exclusive::{Entered, Exclusive, Threading};
+pub use message::{Incoming, Operand, Outgoing, Sink};
+use oxcoll_dte::View;
+use oxcoll_ops::Reduction;
+
+use crate::{Call, Comm};
+
+/// Names a message between two processes. Messages of one tag match in order, and only one of them is under way
+/// in each direction at a time. Messages of different tags never hold each other up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tag {
+    /// The communicator.
+    pub team: u32,
+    /// The operation on it.
+    pub sequence: u32,
+    /// The algorithm's own number for the message.
+    pub step: u16,
+}
+
+impl Tag {
+    /// The team of the transports' own messages, which no communicator has.
+    pub const SET_UP_TEAM: u32 = u32::MAX;
+}
+
+/// Why a message, and so its collective, failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("{arrived} bytes arrived where there is room for {room}")]
+    Truncated { arrived: usize, room: usize },
+    #[error("no memory for {bytes} bytes of scratch space")]
+    NoMemory { bytes: usize },
+    #[error("{0}")]
+    Transport(String),
+}
+
+/// Boxed, so that a poll's result fits in registers.
+pub type Outcome = Result<(), Box<Fault>>;
+
+/// Moves messages between this process and others, which it knows by their rank in the world.
+///
+/// A message is polled until it is ready, and does not move in memory meanwhile. Once it is ready, its peer needs
+/// nothing more from this process. A poll may be re-entered from a call into the host.
+pub trait Transport: Send + Sync {
+    /// Ready once the data may be overwritten, which may need the peer to receive it.
+    fn poll_send(&self, peer: usize, tag: Tag, message: &mut Outgoing<'_>) -> Poll<Outcome>;
+
+    /// Ready once the whole message has arrived. It may be shorter or longer than the sink: see `Incoming::finish`.
+    fn poll_recv(&self, peer: usize, tag: Tag, message: &mut Incoming<'_>) -> Poll<Outcome>;
+}
+
+/// A collective, or a stage of one, that something other than the algorithms runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delegate {
+    /// A barrier or a short integer sum by the adapter's fetch-and-add.
+    AdapterAtomic,
+    /// A bcast by the adapter's multicast.
+    AdapterMulticast,
+    /// The host's own blocking collective, among the members of the `Comm`.
+    Host,
+}
+
+pub type Delegated<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+
+/// One collective call's way to the other ranks of its team: the local group first, then any remote one.
+///
+/// A fault does not end an algorithm: the link keeps the first one and the algorithm runs on, so that nobody is left
+/// waiting.
+pub trait Link {
+    fn poll_send(&self, peer: usize, step: u16, message: &mut Outgoing<'_>) -> Poll<()>;
+
+    fn poll_recv(&self, peer: usize, step: u16, message: &mut Incoming<'_>) -> Poll<()>;
+
+    /// Whether messages with `peer` honour `Outgoing::overwritten` and `Incoming::limit`. Both ends say the same.
+    fn streams(&self, _peer: usize) -> bool {
+        false
+    }
+
+    fn fail(&self, fault: Fault);
+
+    /// Copies between two views of this rank that have one length.
+    fn copy(&self, into: View<'_>, from: View<'_>) {
+        into.copy_from(from);
+    }
+
+    /// `into = left op right`, on this rank.
+    fn combine(&self, op: &Reduction<'_>, into: View<'_>, left: View<'_>, right: View<'_>) {
+        op.combine(into, left, right);
+    }
+
+    /// Hands `call` over. `None` holds for all members or for none, and an ordinary algorithm then runs the call.
+    fn delegate<'a>(&'a self, _to: Delegate, _comm: Comm<'a>, _call: &'a Call<'a>) -> Option<Delegated<'a>> {
+        None
+    }
+}

@@ -1,0 +1,1 @@
+//! The datatype engine: MPI datatypes as descriptors, copy kernels and scatter/gather lists.

@@ -1,0 +1,1 @@
+//! Transports that need no adapter: shared memory and the host's point-to-point.

@@ -1,0 +1,1 @@
+//! The verbs transport, and the collectives that the adapter does itself.

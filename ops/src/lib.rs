@@ -1,0 +1,1 @@
+//! Reduction kernels: every MPI operation on every element type.

@@ -1,0 +1,1 @@
+//! liboxcoll.so: the C API that an MPI runtime calls.

@@ -1,0 +1,1 @@
+//! Real MPI programs under real launchers.
