@@ -1,5 +1,25 @@
 //! Every setting of oxcoll, and its tuning file.
+//!
+//! [`Settings::from_env`] reads the `OXCOLL_*` variables that [`Variable::all`] lists, and the [`Tuning`] file that one
+//! of them may name.
+
+#![forbid(unsafe_code)]
 
 mod collective;
+mod hcoll;
+mod load;
+mod scope;
+mod settings;
+mod table;
+mod tuning;
+mod value;
 
 pub use collective::{Collective, Form};
+pub use load::{Loaded, SettingError};
+pub use scope::{CallSet, CallSettings, Given, Scope};
+pub use settings::{
+    AdapterSettings, DeviceName, Fallback, Gpu, Injection, OffloadMode, ReportTo, Settings, SingleCopy, Wait,
+};
+pub use table::Variable;
+pub use tuning::{Bounds, Communicator, Operation, Path, Rule, Tuning, TuningError};
+pub use value::{format_bytes, parse_bytes};
