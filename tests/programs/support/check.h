@@ -40,6 +40,8 @@ void set_context(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The value of the argument `name=VALUE`. */
 const char *option_text(const char *name, const char *otherwise);
 long option(const char *name, long otherwise);
+/* `mild=1` leaves out what the standard allows but a bare host gets wrong, for calls that the host is to run. */
+static inline bool is_mild(void) { return option("mild", 0); }
 /* Whether the comma-separated list holds the word. */
 bool listed(const char *list, const char *word);
 
