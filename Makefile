@@ -1,0 +1,36 @@
+# Each target installs the Debian or Ubuntu packages that it lacks. `make help` lists the targets.
+
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+OXCOLL := $(TARGET)/release/oxcoll
+
+BUILD_PACKAGES := build-essential
+OPEN_MPI_PACKAGES := openmpi-bin libopenmpi-dev
+MPICH_PACKAGES := mpich libmpich-dev
+TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran libibverbs-dev librdmacm-dev
+
+# Cargo is parallel by itself, and MPI jobs must not compete for the cores.
+.NOTPARALLEL:
+.PHONY: build help test test-packages lint test-crates test-mpi
+
+build: ## Build target/release/oxcoll
+	@scripts/install-packages $(BUILD_PACKAGES)
+	$(CARGO) build --release --locked
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
+
+test: lint test-crates test-mpi ## Every lint and test
+
+test-packages:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+lint: test-packages ## Formatting and clippy
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+test-crates: test-packages ## The tests of each crate
+	$(CARGO) test --profile checked --locked --workspace --exclude oxcoll-tests
+
+test-mpi: test-packages build ## MPI programs under both hosts
+	TEST_OXCOLL="$${TEST_OXCOLL:-$(OXCOLL)}" $(CARGO) test --profile checked --locked --package oxcoll-tests
