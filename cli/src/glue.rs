@@ -1,0 +1,158 @@
+//! The C between an MPI and liboxcoll.so: found prebuilt beside the command, or built into the cache.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{self, Cache};
+use crate::mpi::{Family, Installation, Mpicc, Wanted};
+use crate::payload;
+
+/// Under a prefix, holds a folder of prebuilt glue for each MPI.
+pub const PREBUILT_FOLDER: &str = "lib/oxcoll";
+pub const MANIFEST_NAME: &str = "mpi.json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Via {
+    /// Open MPI's MCA component coll/oxcoll
+    Component,
+    /// A preloaded library that wraps MPI's functions
+    Pmpi,
+}
+
+impl Via {
+    pub fn best(mpi: &Installation) -> Via {
+        if mpi.components.is_some() { Via::Component } else { Via::Pmpi }
+    }
+
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Via::Component => "mca_coll_oxcoll.so",
+            Via::Pmpi => "liboxcoll_pmpi.so",
+        }
+    }
+
+    fn source_folder(self) -> &'static str {
+        match self {
+            Via::Component => "glue/ompi",
+            Via::Pmpi => "glue/pmpi",
+        }
+    }
+}
+
+impl fmt::Display for Via {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Via::Component => "MCA component",
+            Via::Pmpi => "PMPI library",
+        })
+    }
+}
+
+/// The options of every command that picks an MPI.
+#[derive(Clone, Default, clap::Args)]
+pub struct Options {
+    /// The C compiler wrapper of the MPI to use, where the command line does not show it
+    #[arg(long, value_name = "PATH")]
+    pub mpicc: Option<PathBuf>,
+    /// The way into the MPI [default: the component where Open MPI has developer headers]
+    #[arg(long)]
+    pub via: Option<Via>,
+}
+
+/// Says what a folder of prebuilt glue was built from, and for.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub content: String,
+    pub mpi: Installation,
+}
+
+pub struct Glue {
+    pub mpi: Installation,
+    pub via: Via,
+    /// Holds the glue and liboxcoll.so.
+    pub folder: PathBuf,
+}
+
+impl Glue {
+    pub fn find(wanted: &Wanted, via: Option<Via>) -> Result<Glue> {
+        for (folder, mpi) in prebuilt(wanted) {
+            let via = via.unwrap_or(Via::best(&mpi));
+            if folder.join(via.file_name()).exists() {
+                return Ok(Glue { mpi, via, folder });
+            }
+        }
+        let Some(mpicc) = &wanted.mpicc else {
+            match wanted.family {
+                Some(family) => bail!("found no mpicc of {family}; {}, or pass --mpicc PATH", family.how_to_install()),
+                None => bail!("found no MPI; load its module, or pass --mpicc PATH"),
+            }
+        };
+        let cache = Cache::open()?;
+        let mpi = Installation::of(mpicc, &cache)?;
+        let via = via.unwrap_or(Via::best(&mpi));
+        let name = format!("{}-{}", mpi.label(), cache::key((payload::CONTENT_ID, &mpi, via)));
+        let folder = cache.entry(&name, |folder| {
+            fs::write(folder.join(payload::LIBRARY_NAME), payload::LIBRARY)?;
+            Ok(fs::write(folder.join(via.file_name()), build(&mpi, via, &cache)?)?)
+        })?;
+        Ok(Glue { mpi, via, folder })
+    }
+}
+
+pub fn installation(mpicc: &Mpicc) -> Result<Installation> {
+    match prebuilt(&Wanted { mpicc: Some(mpicc.clone()), family: None }).into_iter().next() {
+        Some((_, mpi)) => Ok(mpi),
+        None => Installation::of(mpicc, &Cache::open()?),
+    }
+}
+
+fn prebuilt(wanted: &Wanted) -> Vec<(PathBuf, Installation)> {
+    let root = env::current_exe().ok().and_then(|command| Some(command.ancestors().nth(2)?.join(PREBUILT_FOLDER)));
+    let read = |folder: PathBuf| {
+        let Manifest { content, mpi } = serde_json::from_slice(&fs::read(folder.join(MANIFEST_NAME)).ok()?).ok()?;
+        let is_wanted = match &wanted.mpicc {
+            Some(mpicc) => *mpicc == mpi.mpicc,
+            None => wanted.family.is_none_or(|family| family == mpi.family),
+        };
+        (is_wanted && content == payload::CONTENT_ID && mpi.has_same_library()).then_some((folder, mpi))
+    };
+    let entries = root.into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let mut matches: Vec<_> = entries.filter_map(|entry| read(entry.path())).collect();
+    // Without a wrapper to go by, a choice between two would be a guess.
+    if wanted.mpicc.is_none() && matches.len() > 1 {
+        matches.clear();
+    }
+    matches
+}
+
+/// The content of the glue's shared object, which expects liboxcoll.so beside it.
+pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
+    if via == Via::Component {
+        ensure!(mpi.family == Family::OpenMpi, "{mpi} has no components; leave out --via");
+        ensure!(mpi.components.is_some(), "{mpi} ({}) lacks its developer headers; pass --via pmpi", mpi.mpicc);
+    }
+    let scratch = cache.scratch()?;
+    let folder = scratch.path();
+    payload::unpack(payload::SOURCES, folder)?;
+    fs::write(folder.join(payload::LIBRARY_NAME), payload::LIBRARY)?;
+
+    let is_source = |name: &&str| {
+        let parent = Path::new(name).parent();
+        name.ends_with(".c") && ["glue/common", via.source_folder()].iter().any(|own| parent == Some(Path::new(own)))
+    };
+    let mut arguments = vec!["-shared", "-fPIC", "-O2", "-Iinclude", "-Iglue", "-o", via.file_name()];
+    arguments.extend(payload::SOURCES.iter().map(|(name, _)| *name).filter(is_source));
+    // MPICH's wrapper is a script that may expand its arguments once more, so the linker reads $ORIGIN from a file.
+    fs::write(folder.join("link-options"), "-rpath $ORIGIN")?;
+    arguments.extend(["-L.", "-loxcoll", "-Wl,@link-options", "-pthread", "-ldl"]);
+    mpi.compile(folder, &arguments).with_context(|| {
+        let remedy = if via == Via::Component { "pass --via pmpi" } else { mpi.family.how_to_install() };
+        format!("the {via} does not build with {} ({mpi}); {remedy}", mpi.mpicc)
+    })?;
+    Ok(fs::read(folder.join(via.file_name()))?)
+}

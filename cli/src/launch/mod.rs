@@ -1,0 +1,121 @@
+//! Turning a launcher's command line into one that loads oxcoll on every rank.
+
+mod hydra;
+mod line;
+pub mod mca;
+mod open_mpi;
+mod slurm;
+pub mod variables;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::glue::{self, Glue, Via};
+use crate::mpi::program::{self, Linkage};
+use crate::mpi::{Launcher, LauncherKind, Mpicc, Wanted};
+use crate::{cache, files};
+use line::Line;
+
+/// A command line, and the glue for its MPI.
+pub struct Job {
+    pub glue: Glue,
+    typed: Vec<OsString>,
+    launcher: LauncherKind,
+    programs: Vec<PathBuf>,
+}
+
+/// Refuses here, once, what every rank would refuse.
+pub fn check_settings() -> Result<()> {
+    Ok(())
+}
+
+impl Job {
+    /// `typed` starts with the launcher.
+    pub fn new(typed: &[OsString], options: &glue::Options) -> Result<Job> {
+        let launcher = Launcher::named(&typed[0])?;
+        let mut programs = Line::new(typed).programs();
+        let family = launcher.family();
+        let wanted = match (&options.mpicc, launcher.kind) {
+            (Some(name), _) => Wanted { mpicc: Some(Mpicc::named(name)?), family },
+            (None, LauncherKind::OpenMpi | LauncherKind::Hydra) => Wanted { mpicc: launcher.mpicc(), family },
+            (None, LauncherKind::Slurm) => {
+                // Any argument may be the program, behind `valgrind` or a binding script.
+                let linked = typed[1..].iter().filter_map(line::executable).find_map(|path| program::mpi_of(&path));
+                linked.unwrap_or_else(|| Wanted { mpicc: Mpicc::on_path(None), family })
+            }
+            // An MPI program started without a launcher is a job of one rank.
+            (None, LauncherKind::Other) => match files::which(&typed[0]).and_then(|path| program::mpi_of(&path)) {
+                Some(wanted) => {
+                    programs.clear();
+                    wanted
+                }
+                None => bail!(
+                    "{} is not a launcher that oxcoll knows (mpirun, mpiexec or srun). If it passes its environment \
+                     on to the ranks, name their MPI with --mpicc PATH",
+                    typed[0].display()
+                ),
+            },
+        };
+        let glue = Glue::find(&wanted, options.via)?;
+        for program in &programs {
+            if let Some((library, family)) = Linkage::of(program).as_ref().and_then(Linkage::mpi) {
+                ensure!(
+                    family == glue.mpi.family,
+                    "{} is linked with {family} ({library}), but this job's MPI is {}; use {family}'s launcher or mpicc",
+                    program.display(),
+                    glue.mpi
+                );
+            }
+        }
+        Ok(Job { glue, typed: typed.to_vec(), launcher: launcher.kind, programs })
+    }
+
+    /// Reasons why some rank may not get oxcoll.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let line = Line::new(&self.typed);
+        let folder = cache::searchable_name(&self.glue.folder).unwrap_or_default();
+        if cache::is_node_local(&folder) && line.may_span_nodes() {
+            warnings.push(format!(
+                "other nodes may not see {}; set XDG_CACHE_HOME to a shared folder, or use `oxcoll install`",
+                folder.display()
+            ));
+        }
+        for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.is_static)) {
+            warnings.push(format!("{} is linked statically, so it cannot load oxcoll", program.display()));
+        }
+        if self.glue.via == Via::Component && mca::Parameters::new(&self.glue.mpi, &line).excludes_us() {
+            warnings.push("the MCA parameter coll excludes oxcoll, so the job runs without it".into());
+        }
+        warnings
+    }
+
+    /// The job with oxcoll, with `more` arguments at its end and `settings` over those of the environment.
+    pub fn command(&self, more: &[OsString], settings: &[(String, String)]) -> Result<Command> {
+        let mut line = Line::new(&[&self.typed, more].concat());
+        let mut forwarded: Vec<(String, OsString)> = variables::settings().collect();
+        forwarded.retain(|(name, _)| !settings.iter().any(|(set, _)| set == name));
+        forwarded.extend(settings.iter().map(|(name, value)| (name.clone(), value.into())));
+        line.environment.extend(forwarded.iter().cloned());
+
+        let additions = variables::loader_additions(&self.glue)?;
+        if self.glue.via == Via::Component {
+            mca::load_component(&self.glue, &mut line)?;
+            let parameters = line.environment.iter().filter(|(name, _)| name.starts_with(mca::PREFIX));
+            // Open MPI's own launcher forwards these by itself.
+            forwarded.extend(parameters.filter(|_| self.launcher != LauncherKind::OpenMpi).cloned());
+        }
+        match self.launcher {
+            LauncherKind::OpenMpi => open_mpi::forward(&self.glue.mpi, &mut line, &forwarded, &additions)?,
+            LauncherKind::Hydra => hydra::forward(&mut line, &forwarded, &additions),
+            LauncherKind::Slurm => slurm::forward(&mut line, &forwarded, &additions),
+            LauncherKind::Other => line
+                .environment
+                .extend(additions.iter().map(|addition| (addition.name.to_owned(), addition.inherited()))),
+        }
+        Ok(line.into_command())
+    }
+}

@@ -1,0 +1,96 @@
+//! Open MPI's `mpirun` forwards a variable to other nodes only when told, and for each program separately.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context, Result};
+
+use super::line::{LauncherOption, Line, Part, assignment, split_assignment, split_list};
+use super::mca::{self, Parameters};
+use super::variables::Addition;
+use crate::cache::{self, Cache};
+use crate::mpi::Installation;
+
+const ENV_LIST: [&str; 1] = ["mca_base_env_list"];
+
+pub fn forward(
+    mpi: &Installation,
+    line: &mut Line,
+    variables: &[(String, OsString)],
+    additions: &[Addition],
+) -> Result<()> {
+    if variables.is_empty() && additions.is_empty() {
+        return Ok(());
+    }
+    // A job that has both -x and this list is aborted.
+    let parameters = Parameters::new(mpi, line);
+    if let Some(list) = parameters.get(&ENV_LIST) {
+        let delimiter = parameters.get(&["mca_base_env_list_delimiter"]).and_then(|text| text.as_bytes().first());
+        let delimiter = delimiter.copied().unwrap_or(b';');
+        let mut theirs = split_list(list, delimiter);
+        let ours = missing_exports(theirs.iter_mut().collect(), variables, additions);
+        mca::set(line, &ENV_LIST, &[ours, theirs].concat().join(OsStr::from_bytes(&[delimiter])));
+        return Ok(());
+    }
+    if let Some(option) = line.options_mut().find(|option| option.name() == "app" && !option.values.is_empty()) {
+        option.values[0] = copy_app_file(&option.values[0], variables, additions)?;
+        return Ok(());
+    }
+    for part in &mut line.parts {
+        export(part, variables, additions);
+    }
+    Ok(())
+}
+
+/// Merges `additions` into the user's own exports, and gives those that are still needed.
+fn missing_exports(
+    mut theirs: Vec<&mut OsString>,
+    variables: &[(String, OsString)],
+    additions: &[Addition],
+) -> Vec<OsString> {
+    let is_exported = |name: &str| theirs.iter().any(|export| split_assignment(export).0 == name);
+    let mut missing: Vec<OsString> =
+        variables.iter().filter(|(name, _)| !is_exported(name)).map(|(name, _)| name.into()).collect();
+    for addition in additions {
+        let mut merged = false;
+        for export in &mut theirs {
+            merged |= addition.merge_into(export);
+        }
+        if !merged {
+            missing.push(assignment(addition.name, &addition.inherited()));
+        }
+    }
+    missing
+}
+
+fn export(part: &mut Part, variables: &[(String, OsString)], additions: &[Addition]) {
+    let theirs =
+        part.options.iter_mut().filter(|option| option.name() == "x").flat_map(|option| option.values.first_mut());
+    let missing = missing_exports(theirs.collect(), variables, additions);
+    let exports = missing.into_iter().map(|export| LauncherOption::new("-x", [export]));
+    part.options.splice(0..0, exports);
+}
+
+/// With `--app`, only the file's lines can export.
+fn copy_app_file(path: &OsStr, variables: &[(String, OsString)], additions: &[Addition]) -> Result<OsString> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read --app {}", path.display()))?;
+    let mut copy = OsString::new();
+    for text in text.lines() {
+        let text = text.split('#').next().unwrap_or_default().split("//").next().unwrap_or_default();
+        let words: Vec<OsString> = text.split_whitespace().map(OsString::from).collect();
+        if words.is_empty() {
+            continue;
+        }
+        let mut part = Part::new(&words);
+        export(&mut part, variables, additions);
+        let words: Vec<_> = part.into_words().collect();
+        anyhow::ensure!(
+            !words.iter().any(|word| word.as_bytes().contains(&b' ')),
+            "an --app file cannot carry a library path with a space; set XDG_CACHE_HOME to a path without one"
+        );
+        copy.extend([words.join(OsStr::new(" ")), "\n".into()]);
+    }
+    let write = |folder: &std::path::Path| Ok(fs::write(folder.join("app"), copy.as_bytes())?);
+    Ok(Cache::open()?.entry(&format!("app-{}", cache::key(&copy)), write)?.join("app").into())
+}

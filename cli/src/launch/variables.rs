@@ -1,0 +1,71 @@
+//! The variables that a rank needs.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::line::{assignment, split_assignment, split_list};
+use crate::cache;
+use crate::glue::{Glue, Via};
+
+/// oxcoll's settings in our environment, and those of HCOLL that it honours.
+pub fn settings() -> impl Iterator<Item = (String, OsString)> {
+    let is_setting =
+        |name: &str| ["OXCOLL_", "HCOLL_MAIN_IB", "HCOLL_ML_DISABLE_"].iter().any(|start| name.starts_with(start));
+    env::vars_os()
+        .filter_map(move |(name, value)| Some((name.into_string().ok().filter(|name| is_setting(name))?, value)))
+}
+
+/// An item for one of the dynamic loader's lists.
+pub struct Addition {
+    pub name: &'static str,
+    pub item: OsString,
+}
+
+impl Addition {
+    /// The user's items stay first, where a sanitizer's library has to be. Another oxcoll's is dropped.
+    pub fn merged_with(&self, theirs: Option<&OsStr>) -> OsString {
+        let mut items = split_list(theirs.unwrap_or_default(), b':');
+        let is_ours = |item: &OsString| {
+            *item == self.item
+                || Path::new(item).ends_with(Via::Pmpi.file_name()) && !item.as_encoded_bytes().contains(&b' ')
+        };
+        items.retain(|item| !is_ours(item));
+        items.push(self.item.clone());
+        items.join(OsStr::new(":"))
+    }
+
+    pub fn inherited(&self) -> OsString {
+        self.merged_with(env::var_os(self.name).as_deref())
+    }
+
+    /// Adds our item if `word` is this variable's `NAME` or `NAME=value`, and says whether it is.
+    pub fn merge_into(&self, word: &mut OsString) -> bool {
+        let (name, value) = split_assignment(word);
+        let matches = name == self.name;
+        if matches {
+            *word =
+                assignment(self.name, &value.map_or_else(|| self.inherited(), |value| self.merged_with(Some(value))));
+        }
+        matches
+    }
+}
+
+pub fn loader_additions(glue: &Glue) -> Result<Vec<Addition>> {
+    if glue.via == Via::Component {
+        return Ok(Vec::new());
+    }
+    let folder = cache::searchable_name(&glue.folder)?;
+    let library = glue.via.file_name();
+    // A space ends an item of LD_PRELOAD, but not one of LD_LIBRARY_PATH.
+    Ok(if folder.as_os_str().as_encoded_bytes().contains(&b' ') {
+        vec![
+            Addition { name: "LD_PRELOAD", item: library.into() },
+            Addition { name: "LD_LIBRARY_PATH", item: folder.into() },
+        ]
+    } else {
+        vec![Addition { name: "LD_PRELOAD", item: folder.join(library).into() }]
+    })
+}

@@ -1,0 +1,13 @@
+/* Preprocessed with DESCRIBE, tells which MPI this is. Linked, shows where its library lies. */
+#include <mpi.h>
+
+#ifndef DESCRIBE
+int probe(int *flag) { return MPI_Initialized(flag); }
+#elif defined(OPEN_MPI)
+oxcoll_open_mpi OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION;
+#if __has_include(<ompi/mca/coll/coll.h>) || __has_include(<openmpi/ompi/mca/coll/coll.h>)
+oxcoll_developer_headers;
+#endif
+#elif defined(MPICH_VERSION)
+oxcoll_mpich MPICH_VERSION;
+#endif

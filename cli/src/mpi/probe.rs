@@ -1,0 +1,142 @@
+//! What an MPI installation is, learnt once by compiling against it.
+
+use std::fmt;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Family, Mpicc};
+use crate::cache::{self, Cache};
+use crate::files;
+
+const PROBE: &str = include_str!("probe.c");
+
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+pub struct Installation {
+    pub mpicc: Mpicc,
+    pub family: Family,
+    pub version: String,
+    /// Present where an MCA component can be built and loaded.
+    pub components: Option<PathBuf>,
+    /// The folder of Open MPI's system-wide parameter files.
+    pub configuration: Option<PathBuf>,
+    /// conda's wrappers name a compiler that is a package of its own.
+    needs_system_compiler: bool,
+    library: Option<Witness>,
+    header: Option<Witness>,
+}
+
+/// A file that changes when the installation does.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+struct Witness {
+    path: PathBuf,
+    size: u64,
+    modified: i64,
+}
+
+impl Witness {
+    fn of(path: &Path) -> Option<Witness> {
+        let path = path.canonicalize().ok()?;
+        let file = fs::metadata(&path).ok()?;
+        Some(Witness { path, size: file.len(), modified: file.mtime() })
+    }
+}
+
+impl Installation {
+    pub fn of(mpicc: &Mpicc, cache: &Cache) -> Result<Installation> {
+        // Cray's wrapper serves whichever MPI the loaded modules name.
+        let identity = (PROBE, mpicc, Witness::of(mpicc.path()), std::env::var_os("CRAY_MPICH_DIR"));
+        let record = cache.root().join(format!("mpi-{}.json", cache::key((crate::payload::CONTENT_ID, identity))));
+        let known = fs::read(&record).ok().and_then(|text| serde_json::from_slice::<Installation>(&text).ok());
+        if let Some(known) = known.filter(Installation::is_unchanged) {
+            return Ok(known);
+        }
+        let probed = probe(mpicc, cache.scratch()?.path()).with_context(|| {
+            let remedy = mpicc.family().map_or("install a C compiler and the MPI's headers", Family::how_to_install);
+            format!("cannot compile with {mpicc}; {remedy}, or pass --mpicc PATH")
+        })?;
+        files::write_atomically(&record, &serde_json::to_vec(&probed)?, 0o600)?;
+        Ok(probed)
+    }
+
+    fn is_unchanged(&self) -> bool {
+        [&self.library, &self.header].into_iter().flatten().all(|file| Witness::of(&file.path).as_ref() == Some(file))
+    }
+
+    /// The test for prebuilt glue: a compute node may lack the headers, and has time stamps of its own.
+    pub fn has_same_library(&self) -> bool {
+        self.library.iter().all(|then| Witness::of(&then.path).is_some_and(|now| now.size == then.size))
+    }
+
+    /// Such as `openmpi-4.1.4`.
+    pub fn label(&self) -> String {
+        format!("{}-{}", self.family.suffix(), self.version)
+    }
+
+    /// Runs the wrapper in `folder`.
+    pub fn compile(&self, folder: &Path, arguments: &[&str]) -> Result<String> {
+        compile(&self.mpicc, self.needs_system_compiler, folder, arguments)
+    }
+}
+
+impl fmt::Display for Installation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.family, self.version)
+    }
+}
+
+fn compile(mpicc: &Mpicc, system_compiler: bool, folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new(mpicc.path());
+    if system_compiler {
+        command.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]);
+    }
+    output_of(command.args(arguments).current_dir(folder).env("TMPDIR", folder))
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    const MOST_LINES: usize = 25;
+    let output = command.stdin(Stdio::null()).output()?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!("{}\n{}", output.status, said.lines().take(MOST_LINES).collect::<Vec<_>>().join("\n"));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn probe(mpicc: &Mpicc, folder: &Path) -> Result<Installation> {
+    fs::write(folder.join("probe.c"), PROBE)?;
+    let preprocess = |system_compiler| compile(mpicc, system_compiler, folder, &["-E", "-DDESCRIBE", "probe.c"]);
+    let (text, needs_system_compiler) = match preprocess(false) {
+        Ok(text) => (text, false),
+        Err(error) => (preprocess(true).map_err(|_| error)?, true),
+    };
+    // Line markers may interrupt a fact.
+    let facts = text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
+    let fact = |name: &str| Some(facts.split_once(name)?.1.split_once(';')?.0.replace([' ', '"'], ""));
+    let (family, version) = match (fact("oxcoll_open_mpi"), fact("oxcoll_mpich")) {
+        (Some(version), _) => (Family::OpenMpi, version.replace(',', ".")),
+        (_, Some(version)) => (Family::Mpich, version),
+        _ => bail!("its mpi.h is neither Open MPI's nor that of MPICH or a derivative"),
+    };
+    ensure!(version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+_".contains(c)), "odd version {version:?}");
+
+    let link = ["-shared", "-fPIC", "-Wl,--trace", "probe.c", "-o", "probe.so"];
+    let linked = compile(mpicc, needs_system_compiler, folder, &link)?;
+    let inputs = linked.lines().map(|line| Path::new(line.rsplit('(').next().unwrap_or(line).trim_end_matches(')')));
+    let library = inputs.filter(|path| files::name_of(path).starts_with("libmpi")).find_map(Witness::of);
+    let included = text.lines().filter(|line| line.starts_with('#')).filter_map(|line| line.split('"').nth(1));
+    let header = included.map(Path::new).filter(|path| path.ends_with("mpi.h")).find_map(Witness::of);
+
+    let paths = mpicc.sibling("ompi_info").filter(|_| family == Family::OpenMpi);
+    let paths = paths.and_then(|info| output_of(Command::new(info).args(["--path", "all", "--parsable"])).ok());
+    let path =
+        |name| Some(PathBuf::from(paths.as_ref()?.lines().find_map(|line| line.strip_prefix(name))?.trim_matches('"')));
+    let components = fact("oxcoll_developer_headers").and(path("path:pkglibdir:"));
+    let configuration = path("path:sysconfdir:");
+    let mpicc = mpicc.clone();
+    Ok(Installation { mpicc, family, version, components, configuration, needs_system_compiler, library, header })
+}

@@ -1,0 +1,83 @@
+//! Which MPI a program is linked with, read from its ELF headers: nothing is run.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use elf::ElfStream;
+use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, PT_INTERP};
+use elf::endian::AnyEndian;
+
+use super::{Family, Mpicc, Wanted};
+use crate::files;
+
+pub struct Linkage {
+    /// The loader preloads nothing into such a program.
+    pub is_static: bool,
+    needed: Vec<String>,
+    search: Vec<PathBuf>,
+}
+
+impl Linkage {
+    pub fn of(path: &Path) -> Option<Linkage> {
+        let path = path.canonicalize().ok()?;
+        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&path).ok()?).ok()?;
+        let is_static = !elf.segments().iter().any(|segment| segment.p_type == PT_INTERP);
+        let entries: Vec<_> = elf.dynamic().ok()?.into_iter().flatten().collect();
+        let Some(&header) = elf.section_header_by_name(".dynstr").ok()? else {
+            return Some(Linkage { is_static, needed: Vec::new(), search: Vec::new() });
+        };
+        let names = elf.section_data_as_strtab(&header).ok()?;
+        let strings = |tag| {
+            let tagged = entries.iter().filter(move |entry| entry.d_tag == tag);
+            tagged.filter_map(|entry| names.get(entry.d_val() as usize).ok())
+        };
+        let origin = files::folder_of(&path).to_string_lossy();
+        let folders = |tag| {
+            let listed = strings(tag).flat_map(|list| list.split(':'));
+            listed.map(|folder| PathBuf::from(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)))
+        };
+        let search = folders(DT_RPATH).chain(files::folders_in("LD_LIBRARY_PATH")).chain(folders(DT_RUNPATH)).collect();
+        Some(Linkage { is_static, needed: strings(DT_NEEDED).map(String::from).collect(), search })
+    }
+
+    /// The MPI library that it names itself.
+    pub fn mpi(&self) -> Option<(&str, Family)> {
+        self.needed.iter().find_map(|name| Some((name.as_str(), family_of(name)?)))
+    }
+
+    fn locate(&self, library: &str) -> Option<PathBuf> {
+        let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+        let system = [&multiarch, "/usr/local/lib", "/usr/lib64", "/usr/lib"].map(PathBuf::from);
+        self.search.iter().chain(&system).map(|folder| folder.join(library)).find(|path| path.exists())
+    }
+}
+
+fn family_of(library: &str) -> Option<Family> {
+    let (name, version) = library.split_once(".so.")?;
+    match (name, version) {
+        ("libmpi", "20" | "40") => Some(Family::OpenMpi),
+        ("libmpi", "12") | ("libmpich" | "libmpichfort" | "libmpifort", _) => Some(Family::Mpich),
+        _ if name.starts_with("libmpi_mpifh") || name.starts_with("libmpi_usempi") => Some(Family::OpenMpi),
+        _ => None,
+    }
+}
+
+/// The MPI that `program` loads, itself or through another library.
+pub fn mpi_of(program: &Path) -> Option<Wanted> {
+    let mut seen = HashSet::new();
+    let mut queue = VecDeque::from([program.to_owned()]);
+    while let Some(file) = queue.pop_front() {
+        let Some(linkage) = Linkage::of(&file) else { continue };
+        if let Some((name, family)) = linkage.mpi() {
+            // The library is in PREFIX/lib, or a folder or two below.
+            let library = linkage.locate(name).and_then(|path| path.canonicalize().ok()).unwrap_or_default();
+            let mut prefixes = library.ancestors().skip(2).take(3);
+            let beside = prefixes.find_map(|prefix| Mpicc::in_folder(&prefix.join("bin"), Some(family)));
+            return Some(Wanted { mpicc: beside.or_else(|| Mpicc::on_path(Some(family))), family: Some(family) });
+        }
+        let unseen = linkage.needed.iter().filter(|name| seen.insert(name.to_string()));
+        queue.extend(unseen.filter_map(|name| linkage.locate(name)));
+    }
+    None
+}

@@ -1,0 +1,26 @@
+//! What the build script embedded.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::files;
+
+pub const LIBRARY_NAME: &str = "liboxcoll.so";
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/liboxcoll.so"));
+
+/// The files of `plugin/glue` and `plugin/include`, by their path under `plugin`.
+pub static SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+
+/// Changes whenever the library or a source does.
+pub const CONTENT_ID: &str = include_str!(concat!(env!("OUT_DIR"), "/content_id"));
+
+pub fn unpack(sources: &[(&str, &[u8])], folder: &Path) -> Result<()> {
+    for (name, content) in sources {
+        let path = folder.join(name);
+        fs::create_dir_all(files::folder_of(&path))?;
+        fs::write(path, content)?;
+    }
+    Ok(())
+}

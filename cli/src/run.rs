@@ -1,0 +1,28 @@
+//! `oxcoll run`
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use crate::glue;
+use crate::launch::{self, Job};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    glue: glue::Options,
+    /// The launcher and its arguments, such as: mpirun -n 4 ./app
+    #[arg(required = true, trailing_var_arg = true, value_name = "LAUNCHER", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    launch::check_settings()?;
+    let job = Job::new(&args.command, &args.glue)?;
+    for warning in job.warnings() {
+        eprintln!("oxcoll: {warning}");
+    }
+    Err(job.command(&[], &[])?.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
+}
