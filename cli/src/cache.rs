@@ -24,8 +24,12 @@ pub fn key(value: impl Hash) -> String {
 }
 
 impl Cache {
-    /// The first usable of `$XDG_CACHE_HOME/oxcoll`, `~/.cache/oxcoll`, and `oxcoll-UID` in a temporary folder.
+    /// `oxcoll-UID` in `$OXCOLL_CACHE_DIR`.
+    /// Without that, the first usable of `$XDG_CACHE_HOME/oxcoll`, `~/.cache/oxcoll`, and `oxcoll-UID` in a temporary folder.
     pub fn open() -> Result<Cache> {
+        if let Some(folder) = env::var_os("OXCOLL_CACHE_DIR").filter(|name| !name.is_empty() && name != "auto") {
+            return Self::first_usable([std::path::absolute(folder)?.join(own_name())].into_iter());
+        }
         let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let home = variable("HOME").filter(|home| home.is_dir()).map(|home| home.join(".cache"));
         let lasting = [variable("XDG_CACHE_HOME"), home].into_iter().flatten().map(|folder| folder.join("oxcoll"));
@@ -40,7 +44,7 @@ impl Cache {
                 Err(error) => refusals += &format!("\n  {}: {error}", root.display()),
             }
         }
-        bail!("no folder can hold the cache; set XDG_CACHE_HOME to one of yours, or use `oxcoll install`{refusals}")
+        bail!("no folder can hold the cache; set OXCOLL_CACHE_DIR to one of yours, or use `oxcoll install`{refusals}")
     }
 
     pub fn root(&self) -> &Path {
@@ -71,10 +75,13 @@ impl Cache {
     }
 }
 
+fn own_name() -> String {
+    format!("oxcoll-{}", rustix::process::geteuid().as_raw())
+}
+
 fn temporary_roots() -> impl Iterator<Item = PathBuf> {
-    let name = format!("oxcoll-{}", rustix::process::geteuid().as_raw());
     let folders = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-    folders.into_iter().filter(|folder| folder.is_absolute() && folder.is_dir()).map(move |folder| folder.join(&name))
+    folders.into_iter().filter(|folder| folder.is_absolute() && folder.is_dir()).map(|folder| folder.join(own_name()))
 }
 
 /// Whether other nodes are unlikely to see `path`.

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
+use oxcoll_config::Settings;
 
 use crate::glue::{self, Glue, Via};
 use crate::mpi::program::{self, Linkage};
@@ -28,8 +29,9 @@ pub struct Job {
 }
 
 /// Refuses here, once, what every rank would refuse.
-pub fn check_settings() -> Result<()> {
-    Ok(())
+pub fn check_settings() -> Result<Settings> {
+    // Rank 0 prints the notes.
+    Ok(Settings::from_env()?.settings)
 }
 
 impl Job {
@@ -80,7 +82,7 @@ impl Job {
         let folder = cache::searchable_name(&self.glue.folder).unwrap_or_default();
         if cache::is_node_local(&folder) && line.may_span_nodes() {
             warnings.push(format!(
-                "other nodes may not see {}; set XDG_CACHE_HOME to a shared folder, or use `oxcoll install`",
+                "other nodes may not see {}; set OXCOLL_CACHE_DIR to a shared folder, or use `oxcoll install`",
                 folder.display()
             ));
         }

@@ -87,7 +87,7 @@ fn copy_app_file(path: &OsStr, variables: &[(String, OsString)], additions: &[Ad
         let words: Vec<_> = part.into_words().collect();
         anyhow::ensure!(
             !words.iter().any(|word| word.as_bytes().contains(&b' ')),
-            "an --app file cannot carry a library path with a space; set XDG_CACHE_HOME to a path without one"
+            "an --app file cannot carry a library path with a space; set OXCOLL_CACHE_DIR to a path without one"
         );
         copy.extend([words.join(OsStr::new(" ")), "\n".into()]);
     }
