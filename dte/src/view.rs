@@ -1,0 +1,232 @@
+//! Typed memory, seen as its packed bytes.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use crate::datatype::Datatype;
+use crate::kernel::{self, copy_bytes};
+use crate::layout::{Node, Runs};
+use crate::lists::{ListLimits, Lists};
+
+/// A window on the packed bytes of items of a datatype at an address. It can start and end at any byte.
+///
+/// Like a raw pointer it is `Copy` and writes through `&self`: its maker vouches that uses do not race.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    /// Packed byte 0 of `root`; without a root, the window's own first byte.
+    address: *mut u8,
+    root: Option<&'a Node>,
+    /// 0 without a root.
+    offset: usize,
+    len: usize,
+    memory: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: a view is an address and an immutable descriptor, and whoever makes one rules out races on its bytes.
+unsafe impl Send for View<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for View<'_> {}
+
+impl<'a> View<'a> {
+    pub const EMPTY: View<'static> =
+        View { address: std::ptr::dangling_mut(), root: None, offset: 0, len: 0, memory: PhantomData };
+
+    /// `count` items at `address`, which is null for `MPI_BOTTOM`. Panics if their size overflows.
+    ///
+    /// # Safety
+    /// The items' bytes stay valid, and free of races, for what the view and its copies do with them.
+    #[inline]
+    pub unsafe fn new(address: *mut u8, datatype: &'a Datatype, count: usize) -> Self {
+        let (origin, root) = datatype.root(count);
+        let len = datatype.size().checked_mul(count).expect("the bytes of a view fit in 64 bits");
+        // Displacements may lead from one allocation to another, or from null to any.
+        let address = std::ptr::with_exposed_provenance_mut(address.expose_provenance().wrapping_add(origin as usize));
+        View { address, root, offset: 0, len, memory: PhantomData }
+    }
+
+    /// # Safety
+    /// As for [`View::new`].
+    #[inline]
+    pub unsafe fn contiguous(address: *mut u8, len: usize) -> Self {
+        View { address, root: None, offset: 0, len, memory: PhantomData }
+    }
+
+    /// A view that must only ever be read.
+    #[inline]
+    pub fn of_bytes(bytes: &'a [u8]) -> Self {
+        // SAFETY: the bytes are borrowed for as long as the view lives.
+        unsafe { View::contiguous(bytes.as_ptr().cast_mut(), bytes.len()) }
+    }
+
+    #[inline]
+    pub fn of_bytes_mut(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: the bytes are borrowed for as long as the view lives.
+        unsafe { View::contiguous(bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    /// The packed bytes in the window.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// A window on this one. Panics if it reaches past the end.
+    #[inline]
+    #[track_caller]
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        if offset > self.len || len > self.len - offset {
+            out_of_range(offset, len, self.len);
+        }
+        match self.root {
+            None => View { address: self.address.wrapping_add(offset), len, ..*self },
+            Some(_) => View { offset: self.offset + offset, len, ..*self },
+        }
+    }
+
+    /// The first byte, if the view's items are one run. A window on items with gaps never counts as one.
+    #[inline]
+    pub fn as_contiguous(&self) -> Option<*mut u8> {
+        self.root.is_none().then_some(self.address)
+    }
+
+    /// Whether both are known to be the very same bytes in the same order. Views of one type and count always are.
+    #[inline]
+    pub fn same_as(&self, other: View) -> bool {
+        self.address == other.address && self.len == other.len && self.is_laid_out_like(other)
+    }
+
+    #[inline]
+    fn is_laid_out_like(&self, other: View) -> bool {
+        match (self.root, other.root) {
+            (None, None) => true,
+            (Some(mine), Some(theirs)) => self.offset == other.offset && mine.agrees_with(theirs),
+            _ => false,
+        }
+    }
+
+    /// Copies the window to `out`, which is as long.
+    #[inline]
+    #[track_caller]
+    pub fn pack(&self, out: &mut [u8]) {
+        self.expect_len(out.len());
+        // SAFETY: `out` is as long as the window, whose bytes the view's maker vouched for.
+        unsafe { self.pack_to(out.as_mut_ptr()) }
+    }
+
+    /// Fills the window from `bytes`, which is as long. No gap is written.
+    #[inline]
+    #[track_caller]
+    pub fn unpack(&self, bytes: &[u8]) {
+        self.expect_len(bytes.len());
+        // SAFETY: as in `pack`.
+        unsafe { self.unpack_from(bytes.as_ptr()) }
+    }
+
+    /// Fills the window from another of the same length and any layout. The two are the same bytes, or share none.
+    #[inline]
+    #[track_caller]
+    pub fn copy_from(&self, from: View) {
+        self.expect_len(from.len);
+        // SAFETY: the lengths are equal, and the makers of both views vouched for their bytes.
+        unsafe {
+            match (self.root, from.root) {
+                (None, None) if self.address == from.address => {}
+                (_, None) => self.unpack_from(from.address),
+                (None, _) => from.pack_to(self.address),
+                (Some(mine), Some(theirs)) => kernel::copy_layouts(
+                    kernel::Cursor { node: mine, address: self.address, offset: self.offset },
+                    kernel::Cursor { node: theirs, address: from.address, offset: from.offset },
+                    self.len,
+                ),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn pack_to(&self, packed: *mut u8) {
+        // SAFETY: the caller gives room for the window.
+        unsafe {
+            match self.root {
+                None => copy_bytes(packed, self.address, self.len),
+                Some(node) => kernel::pack(node, self.address, self.offset, packed, self.len),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn unpack_from(&self, packed: *const u8) {
+        // SAFETY: the caller gives as many bytes as the window has.
+        unsafe {
+            match self.root {
+                None => copy_bytes(self.address, packed, self.len),
+                Some(node) => kernel::unpack(node, self.address, self.offset, packed, self.len),
+            }
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn expect_len(&self, len: usize) {
+        if len != self.len {
+            lengths_differ(self.len, len);
+        }
+    }
+
+    /// The maximal runs as `(address, length)`, in packed order.
+    #[inline]
+    pub fn runs(&self) -> impl Iterator<Item = (usize, usize)> + Clone + Send + use<'a> {
+        self.walk()
+    }
+
+    /// The runs, cut into scatter/gather lists. Panics if a limit is 0.
+    pub fn lists(&self, limits: ListLimits) -> Lists<'a> {
+        Lists::new(self.walk(), limits)
+    }
+
+    #[inline]
+    fn walk(&self) -> Runs<'a> {
+        Runs::new(self.address.expose_provenance(), self.root, self.offset, self.len)
+    }
+
+    /// Addresses that cover the window. They may cover more of its items, but nothing beyond those.
+    #[inline]
+    pub fn span(&self) -> Range<usize> {
+        let (low, high) = match self.root {
+            Some(node) if self.len > 0 => node.span(self.offset, self.len),
+            _ => (0, self.len as i64),
+        };
+        let address = self.address.expose_provenance();
+        address.wrapping_add(low as usize)..address.wrapping_add(high as usize)
+    }
+
+    /// An estimate of a run's length, in constant time. It is at most the view's length.
+    #[inline]
+    pub fn mean_run(&self) -> usize {
+        self.root.map_or(self.len, |node| self.len.min(node.size / node.runs))
+    }
+
+    /// # Safety
+    /// The datatype and the memory outlive every use of the result.
+    #[inline]
+    pub unsafe fn detached(self) -> View<'static> {
+        // SAFETY: only the lifetime changes, and the caller answers for that.
+        unsafe { std::mem::transmute::<View<'a>, View<'static>>(self) }
+    }
+}
+
+#[cold]
+#[track_caller]
+fn out_of_range(offset: usize, len: usize, available: usize) -> ! {
+    panic!("{len} bytes at offset {offset} lie outside a view of {available}")
+}
+
+#[cold]
+#[track_caller]
+fn lengths_differ(view: usize, other: usize) -> ! {
+    panic!("a view of {view} bytes cannot be copied to or from {other}")
+}
