@@ -1,0 +1,162 @@
+//! The loops that apply a rule to contiguous bytes.
+//!
+//! Every function here has the contract of [`Kernel`].
+
+use std::mem::MaybeUninit;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use crate::isa::Isa;
+use crate::rule::Rule;
+
+/// `into[i] = left[i] op right[i]` over `bytes`.
+///
+/// The caller promises that `bytes` is a whole number of items, that each pointer is valid for that many, and that
+/// `into` is equal to each operand or apart from it. Nothing need be aligned.
+pub(crate) type Kernel = unsafe fn(into: *mut u8, left: *const u8, right: *const u8, bytes: usize, isa: Isa);
+
+/// A cache line, and the widest vector.
+const LINE: usize = 64;
+/// From this size on it pays to bring the stores onto line boundaries first.
+const ALIGN_FROM: usize = 1024;
+
+#[inline(always)]
+unsafe fn one_item<R: Rule>(into: *mut u8, left: *const u8, right: *const u8) {
+    // SAFETY: the contract of `Kernel`, for one item.
+    unsafe {
+        let (left, right) = (left.cast::<R::Item>().read_unaligned(), right.cast::<R::Item>().read_unaligned());
+        into.cast::<R::Item>().write_unaligned(R::apply(left, right));
+    }
+}
+
+/// The `BYTES` at `at`. All loads come before the first store, so the compiler makes vectors of them without having to
+/// know whether `into` is an operand.
+#[inline(always)]
+unsafe fn block<R: Rule, const BYTES: usize>(into: *mut u8, left: *const u8, right: *const u8, at: usize) {
+    let size = size_of::<R::Item>();
+    let mut results = MaybeUninit::<[u8; BYTES]>::uninit();
+    let result = results.as_mut_ptr().cast::<u8>();
+    // SAFETY: the contract of `Kernel`, for `BYTES` at `at`. Those are whole items, so all of `results` is written.
+    unsafe {
+        let (left, right) = (left.add(at), right.add(at));
+        let mut offset = 0;
+        while offset < BYTES {
+            one_item::<R>(result.add(offset), left.add(offset), right.add(offset));
+            offset += size;
+        }
+        offset = 0;
+        while offset < BYTES {
+            into.add(at + offset)
+                .cast::<R::Item>()
+                .write_unaligned(result.add(offset).cast::<R::Item>().read_unaligned());
+            offset += size;
+        }
+    }
+}
+
+/// For items whose size is a power of two. Less than a line is done here, as one block for each bit of `bytes`.
+#[inline(never)]
+pub(crate) unsafe fn vectorised<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize, isa: Isa) {
+    let size = const {
+        assert!(size_of::<R::Item>().is_power_of_two() && size_of::<R::Item>() <= LINE);
+        size_of::<R::Item>()
+    };
+    // SAFETY: the contract of `Kernel`. Each block lies within `bytes`, and the processor has any `Isa` that exists.
+    unsafe {
+        if bytes == size {
+            return one_item::<R>(into, left, right);
+        }
+        if bytes >= LINE {
+            return match isa {
+                Isa::Baseline => lines_baseline::<R>(into, left, right, bytes),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2 => lines_avx2::<R>(into, left, right, bytes),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx512 => lines_avx512::<R>(into, left, right, bytes),
+            };
+        }
+        macro_rules! blocks {
+            ($($bit:literal)*) => {$(
+                if const { size_of::<R::Item>() <= $bit } && bytes & $bit != 0 {
+                    block::<R, $bit>(into, left, right, bytes & !(2 * $bit - 1));
+                }
+            )*};
+        }
+        blocks!(32 16 8 4 2 1);
+    }
+}
+
+/// At least one line.
+#[inline(always)]
+unsafe fn lines<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
+    let mut at = 0;
+    // SAFETY: the contract of `Kernel`. The head, each line and the tail are whole items within `bytes`.
+    unsafe {
+        let head = into.addr().wrapping_neg() % LINE;
+        if bytes >= ALIGN_FROM && head != 0 && head.is_multiple_of(size_of::<R::Item>()) {
+            vectorised::<R>(into, left, right, head, Isa::Baseline);
+            at = head;
+        }
+        let end = bytes - (bytes - at) % LINE;
+        while at != end {
+            block::<R, LINE>(into, left, right, at);
+            at += LINE;
+        }
+        if end != bytes {
+            vectorised::<R>(into.add(end), left.add(end), right.add(end), bytes - end, Isa::Baseline);
+        }
+    }
+}
+
+macro_rules! lines_for {
+    ($($(#[$attribute:meta])* $name:ident;)*) => {$(
+        $(#[$attribute])*
+        unsafe fn $name<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
+            // SAFETY: the same contract.
+            unsafe { lines::<R>(into, left, right, bytes) }
+        }
+    )*};
+}
+
+lines_for! {
+    #[inline(never)]
+    lines_baseline;
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    lines_avx2;
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+    lines_avx512;
+}
+
+/// For items that no vector instruction takes.
+pub(crate) unsafe fn item_by_item<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize, _: Isa) {
+    let mut at = 0;
+    while at < bytes {
+        // SAFETY: the contract of `Kernel`.
+        unsafe { one_item::<R>(into.add(at), left.add(at), right.add(at)) };
+        at += size_of::<R::Item>();
+    }
+}
+
+/// For half precision: `R` works on `f32`s, which have enough bits that rounding twice changes no sum or product.
+pub(crate) unsafe fn through_f32<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize, isa: Isa) {
+    const BATCH: usize = 128;
+    let (mut halves, mut lefts, mut rights) = ([f16::ZERO; BATCH], [0f32; BATCH], [0f32; BATCH]);
+    for at in (0..bytes).step_by(size_of_val(&halves)) {
+        let count = BATCH.min((bytes - at) / size_of::<f16>());
+        let (halves, lefts, rights) = (&mut halves[..count], &mut lefts[..count], &mut rights[..count]);
+        // SAFETY: the contract of `Kernel`. Each array has room for `count` numbers, which are whole items.
+        unsafe {
+            for (operand, singles) in [(left, &mut *lefts), (right, &mut *rights)] {
+                operand.add(at).copy_to_nonoverlapping(halves.as_mut_ptr().cast(), size_of_val(halves));
+                halves.convert_to_f32_slice(singles);
+            }
+            let results = lefts.as_mut_ptr().cast::<u8>();
+            vectorised::<R>(results, results, rights.as_ptr().cast(), size_of_val(rights), isa);
+            halves.convert_from_f32_slice(lefts);
+            into.add(at).copy_from_nonoverlapping(halves.as_ptr().cast(), size_of_val(halves));
+        }
+    }
+}
