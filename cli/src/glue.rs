@@ -64,6 +64,17 @@ pub struct Options {
     pub via: Option<Via>,
 }
 
+impl Options {
+    pub fn named_or_default(&self) -> Result<Mpicc> {
+        match &self.mpicc {
+            Some(name) => Mpicc::named(name),
+            None => {
+                Mpicc::on_path(None).context("found no mpicc on PATH; load your MPI's module, or pass --mpicc PATH")
+            }
+        }
+    }
+}
+
 /// Says what a folder of prebuilt glue was built from, and for.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -147,10 +158,8 @@ pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
     };
     let mut arguments = vec!["-shared", "-fPIC", "-O2", "-Iinclude", "-Iglue", "-o", via.file_name()];
     arguments.extend(payload::SOURCES.iter().map(|(name, _)| *name).filter(is_source));
-    // MPICH's wrapper is a script that may expand its arguments once more, so the linker reads $ORIGIN from a file.
-    fs::write(folder.join("link-options"), "-rpath $ORIGIN")?;
-    arguments.extend(["-L.", "-loxcoll", "-Wl,@link-options", "-pthread", "-ldl"]);
-    mpi.compile(folder, &arguments).with_context(|| {
+    arguments.extend(["-L.", "-loxcoll", "-pthread", "-ldl"]);
+    mpi.link(folder, &arguments).with_context(|| {
         let remedy = if via == Via::Component { "pass --via pmpi" } else { mpi.family.how_to_install() };
         format!("the {via} does not build with {} ({mpi}); {remedy}", mpi.mpicc)
     })?;

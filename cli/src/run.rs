@@ -21,8 +21,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     launch::check_settings()?;
     let job = Job::new(&args.command, &args.glue)?;
-    for warning in job.warnings() {
-        eprintln!("oxcoll: {warning}");
-    }
+    job.warn();
     Err(job.command(&[], &[])?.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
 }

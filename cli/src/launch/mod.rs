@@ -11,12 +11,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oxcoll_config::Settings;
 
 use crate::glue::{self, Glue, Via};
 use crate::mpi::program::{self, Linkage};
-use crate::mpi::{Launcher, LauncherKind, Mpicc, Wanted};
+use crate::mpi::{Family, Launcher, LauncherKind, Mpicc, Wanted};
 use crate::{cache, files};
 use line::Line;
 
@@ -32,6 +32,21 @@ pub struct Job {
 pub fn check_settings() -> Result<Settings> {
     // Rank 0 prints the notes.
     Ok(Settings::from_env()?.settings)
+}
+
+/// The launcher that was `typed`, or else two bound ranks on this machine.
+pub fn or_two_ranks(typed: &[OsString], options: &glue::Options) -> Result<Vec<OsString>> {
+    if !typed.is_empty() {
+        return Ok(typed.to_vec());
+    }
+    let mpicc = options.named_or_default()?;
+    let launcher =
+        mpicc.sibling("mpiexec").with_context(|| format!("no mpiexec beside {mpicc}; name a launcher after --"))?;
+    let placement: &[&str] = match glue::installation(&mpicc)?.family {
+        Family::OpenMpi => &["--oversubscribe", "--bind-to", "core:overload-allowed"],
+        Family::Mpich => &["-bind-to", "core"],
+    };
+    Ok([launcher.into()].into_iter().chain(["-n", "2"].iter().chain(placement).map(OsString::from)).collect())
 }
 
 impl Job {
@@ -73,6 +88,12 @@ impl Job {
             }
         }
         Ok(Job { glue, typed: typed.to_vec(), launcher: launcher.kind, programs })
+    }
+
+    pub fn warn(&self) {
+        for warning in self.warnings() {
+            eprintln!("oxcoll: {warning}");
+        }
     }
 
     /// Reasons why some rank may not get oxcoll.

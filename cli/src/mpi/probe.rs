@@ -77,9 +77,21 @@ impl Installation {
         format!("{}-{}", self.family.suffix(), self.version)
     }
 
-    /// Runs the wrapper in `folder`.
-    pub fn compile(&self, folder: &Path, arguments: &[&str]) -> Result<String> {
-        compile(&self.mpicc, self.needs_system_compiler, folder, arguments)
+    /// Compiles and links in `folder`. The result finds its MPI, and libraries beside itself.
+    pub fn link(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+        let libraries = self.library.iter().map(|library| files::folder_of(&library.path));
+        let is_standard = |path: &&Path| {
+            path.parent().is_some_and(|parent| ["/", "/usr", "/usr/lib"].map(Path::new).contains(&parent))
+        };
+        let mut options = String::from("-rpath $ORIGIN");
+        for path in libraries.filter(|path| !is_standard(path)) {
+            options += " -rpath ";
+            options.extend(path.to_string_lossy().chars().flat_map(|character| ['\\', character]));
+        }
+        // In a file, because MPICH's wrapper is a script that may expand its arguments once more.
+        fs::write(folder.join("link-options"), options)?;
+        let arguments = [arguments, &["-Wl,@link-options"]].concat();
+        compile(&self.mpicc, self.needs_system_compiler, folder, &arguments).map(drop)
     }
 }
 

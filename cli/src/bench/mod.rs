@@ -1,0 +1,189 @@
+//! `oxcoll bench`: the same program with and without oxcoll, in turn.
+
+pub mod case;
+mod plot;
+pub mod program;
+mod results;
+pub mod statistics;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use oxcoll_config::Form;
+
+use crate::launch::{self, Job};
+use crate::mpi::{Installation, Launcher};
+use crate::{files, glue};
+use case::{Layout, Series};
+use program::Program;
+use results::{Format, Results};
+use statistics::Sample;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Names such as allreduce, or all
+    #[arg(default_value = "barrier,bcast,allreduce,allgather,alltoall", value_delimiter = ',')]
+    collectives: Vec<String>,
+    /// Forms of the call
+    #[arg(long, default_value = "blocking", value_delimiter = ',', value_parser = ["blocking", "nonblocking", "persistent", "all"])]
+    form: Vec<String>,
+    /// Layouts of the data; reductions and barrier have only the first
+    #[arg(long, default_value = "contiguous", value_delimiter = ',')]
+    layout: Vec<Layout>,
+    #[command(flatten)]
+    sizes: case::Sizes,
+    /// Runs of each contender
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=100))]
+    rounds: u16,
+    /// Time for one case in one run
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(0..=60_000))]
+    milliseconds: u64,
+    /// One more contender: 'NAME=[VARIABLE=VALUE...] LAUNCHER ARGS...'
+    #[arg(long = "peer", value_name = "PEER", value_parser = Peer::parse)]
+    peers: Vec<Peer>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Also draw the times into this SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Fail if the mean speed-up is under this
+    #[arg(long, value_name = "RATIO")]
+    need: Option<f64>,
+    #[command(flatten)]
+    glue: glue::Options,
+    /// The launcher and its arguments, without a program [default: two bound ranks of the MPI on PATH]
+    #[arg(last = true, value_name = "LAUNCHER")]
+    launcher: Vec<OsString>,
+}
+
+/// A way to run the program without oxcoll.
+#[derive(Clone)]
+struct Peer {
+    name: String,
+    environment: Vec<(String, String)>,
+    launcher: Vec<OsString>,
+}
+
+impl Peer {
+    fn parse(text: &str) -> Result<Peer> {
+        let (name, line) = text.split_once('=').context("expected NAME=LAUNCHER ARGS")?;
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c));
+        ensure!(is_plain && !name.is_empty(), "a name has only letters, digits and + - . _");
+        let words = shlex::split(line).context("a quote is not closed")?;
+        let assignments = words.iter().map_while(|word| word.split_once('=').filter(|(name, _)| !name.contains('/')));
+        let environment: Vec<_> = assignments.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let launcher: Vec<_> = words[environment.len()..].iter().map(OsString::from).collect();
+        ensure!(!launcher.is_empty(), "the launcher is missing");
+        Ok(Peer { name: name.to_owned(), environment, launcher })
+    }
+
+    /// The MPI of its launcher, or `ours` where that shows none.
+    fn installation(&self, ours: &Installation) -> Result<Installation> {
+        Launcher::named(&self.launcher[0])?.mpicc().map_or_else(|| Ok(ours.clone()), |mpicc| glue::installation(&mpicc))
+    }
+
+    fn command(&self, arguments: &[OsString]) -> Command {
+        let mut command = Command::new(&self.launcher[0]);
+        // A loaded module would otherwise bring oxcoll in.
+        command.args(&self.launcher[1..]).args(arguments).env("OXCOLL_ENABLE", "0").env_remove("OXCOLL_REPORT");
+        command.env_remove("OXCOLL_FALLBACK").envs(self.environment.iter().cloned());
+        command
+    }
+}
+
+impl Args {
+    fn series(&self) -> Result<Vec<Series>> {
+        let sizes = self.sizes.list()?;
+        let forms =
+            Form::ALL.into_iter().filter(|form| self.form.iter().any(|name| name == "all" || name == form.name()));
+        let is_chosen = |layout: &&Layout| self.layout.contains(layout) || self.layout.contains(&Layout::All);
+        let layouts = Layout::value_variants().iter().filter(|&&layout| layout != Layout::All).filter(is_chosen);
+        let mut series = Vec::new();
+        for collective in case::collectives(&self.collectives)? {
+            for form in forms.clone() {
+                series.extend(layouts.clone().filter_map(|&layout| Series::new(collective, form, layout, &sizes)));
+            }
+        }
+        ensure!(!series.is_empty(), "reductions and barrier have only --layout contiguous");
+        Ok(series)
+    }
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+pub fn progress_bar(steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed} {wide_msg}").expect("a valid template");
+    let bar = ProgressBar::new(steps).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_secs(1));
+    bar
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    launch::check_settings()?;
+    let series = args.series()?;
+    let launcher = launch::or_two_ranks(&args.launcher, &args.glue)?;
+    let job = Job::new(&launcher, &args.glue)?;
+    job.warn();
+    if let Some(plot) = &args.plot {
+        files::check_writable(plot)?;
+    }
+
+    let arguments_for = |mpi: &Installation| {
+        anyhow::Ok(Program::build(mpi)?.arguments(&series, Duration::from_millis(args.milliseconds)))
+    };
+    let our_arguments = arguments_for(&job.glue.mpi)?;
+    let host = Peer { name: "host".into(), environment: Vec::new(), launcher };
+    let mut peers = vec![(&host, our_arguments.clone())];
+    let mut names = vec!["oxcoll".to_owned(), host.name.clone()];
+    for peer in &args.peers {
+        ensure!(!names.contains(&peer.name), "two contenders are called {}", peer.name);
+        names.push(peer.name.clone());
+        peers.push((peer, arguments_for(&peer.installation(&job.glue.mpi)?)?));
+    }
+
+    // By case, then by contender, then by round.
+    let cases = series.iter().map(|series| series.sizes.len()).sum();
+    let mut samples = vec![vec![Vec::new(); names.len()]; cases];
+    let mut shape = None;
+    let rounds = usize::from(args.rounds);
+    let bar = progress_bar((rounds * names.len()) as u64);
+    for round in 0..2 * rounds {
+        if round >= rounds && samples.iter().all(|case| is_paired(case)) {
+            break;
+        }
+        for contender in (0..names.len()).map(|turn| (turn + round) % names.len()) {
+            let name = &names[contender];
+            bar.set_message(format!("round {}: {name}", round + 1));
+            let command = match contender.checked_sub(1) {
+                None => job.command(&our_arguments, &[])?,
+                Some(peer) => peers[peer].0.command(&peers[peer].1),
+            };
+            let run = program::run(command, &series, None).with_context(|| format!("the run of {name} failed"))?;
+            let (ranks, _) = *shape.get_or_insert((run.ranks, run.nodes));
+            ensure!(run.ranks == ranks, "{name} ran on {} ranks, and oxcoll on {ranks}", run.ranks);
+            samples.iter_mut().zip(run.samples).for_each(|(case, sample)| case[contender].push(sample));
+            bar.inc(1);
+        }
+    }
+    drop(bar);
+
+    let results = Results::new(job.glue.mpi.to_string(), shape.unwrap_or_default(), names, &series, &samples);
+    io::stdout().write_all(results.to_text(args.format)?.as_bytes())?;
+    if let Some(path) = &args.plot {
+        files::write_atomically(path, plot::draw(&results)?.as_bytes(), 0o644)?;
+    }
+    if let Some(need) = args.need {
+        ensure!(results.speed_up >= need, "the speed-up is {:.2}, and --need is {need}", results.speed_up);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether oxcoll has a sample to compare with one of each peer's.
+fn is_paired(case: &[Vec<Sample>]) -> bool {
+    case[1..].iter().all(|peer| !statistics::like_ratios(&case[0], peer).is_empty())
+}

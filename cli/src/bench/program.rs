@@ -1,0 +1,71 @@
+//! Building and running the MPI program that does the measuring.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::case::Series;
+use super::statistics::Sample;
+use crate::cache::{self, Cache};
+use crate::mpi::Installation;
+use crate::{payload, process};
+
+const SOURCES: &[(&str, &[u8])] = &[
+    ("bench.h", include_bytes!("program/bench.h")),
+    ("collectives.c", include_bytes!("program/collectives.c")),
+    ("distance.c", include_bytes!("program/distance.c")),
+    ("layouts.c", include_bytes!("program/layouts.c")),
+    ("main.c", include_bytes!("program/main.c")),
+];
+
+pub struct Program(PathBuf);
+
+pub struct Run {
+    pub ranks: usize,
+    pub nodes: usize,
+    /// One for each size of each series, in order.
+    pub samples: Vec<Sample>,
+}
+
+impl Program {
+    pub fn build(mpi: &Installation) -> Result<Program> {
+        let folder = Cache::open()?.entry(&format!("bench-{}", cache::key((SOURCES, mpi))), |folder| {
+            payload::unpack(SOURCES, folder)?;
+            let mut arguments = vec!["-O2", "-std=gnu11", "-o", "oxcoll-bench"];
+            arguments.extend(SOURCES.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".c")));
+            mpi.link(folder, &arguments).with_context(|| {
+                format!("the benchmark does not build with {}; {}", mpi.mpicc, mpi.family.how_to_install())
+            })
+        })?;
+        Ok(Program(cache::searchable_name(&folder)?.join("oxcoll-bench")))
+    }
+
+    /// What follows the launcher's own arguments.
+    pub fn arguments(&self, series: &[Series], time_per_case: Duration) -> Vec<OsString> {
+        let program = [self.0.clone().into(), time_per_case.as_millis().to_string().into()];
+        program.into_iter().chain(series.iter().map(|series| series.argument().into())).collect()
+    }
+}
+
+pub fn run(command: Command, series: &[Series], deadline: Option<Instant>) -> Result<Run> {
+    let output = process::output_by(command, deadline)?;
+    let (mut jobs, mut samples) = (Vec::new(), Vec::new());
+    for line in output.lines() {
+        // A launcher may put a label in front.
+        let words: Vec<&str> = line.split([' ', ':', ']']).collect();
+        match words[..] {
+            [.., "job", ranks, nodes] => jobs.push((ranks.parse()?, nodes.parse()?)),
+            [.., "case", bytes, microseconds, before, after] => {
+                samples.push(Sample::new(bytes.parse()?, microseconds.parse()?, before.parse()?, after.parse()?));
+            }
+            _ => {}
+        }
+    }
+    ensure!(jobs.len() < 2, "each rank ran as a job of its own: the launcher does not belong to this MPI");
+    let cases: usize = series.iter().map(|series| series.sizes.len()).sum();
+    ensure!(jobs.len() == 1 && samples.len() == cases, "the job reported {} of {cases} cases", samples.len());
+    Ok(Run { ranks: jobs[0].0, nodes: jobs[0].1, samples })
+}
