@@ -1,0 +1,88 @@
+/* The MCA component coll/oxcoll, for Open MPI 4.1 and 5. */
+#ifndef COLL_OXCOLL_H
+#define COLL_OXCOLL_H
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wsign-compare"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#include "ompi_config.h"
+
+#include "ompi/attribute/attribute.h"
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/base/base.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/op/op.h"
+#include "ompi/runtime/mpiruntime.h"
+#include "opal/datatype/opal_convertor.h"
+#include "opal/runtime/opal.h"
+#include "opal/runtime/opal_progress.h"
+#pragma GCC diagnostic pop
+
+#include "common/constants.h"
+#include "common/table.h"
+
+#define HOST(Name) PMPI_##Name
+
+#pragma GCC visibility push(hidden)
+
+/* A function of a module of lower priority; null where none has one. */
+struct fallback {
+    void (*function)(void);
+    mca_coll_base_module_t *module;
+};
+
+typedef struct module {
+    mca_coll_base_module_t super;
+    /* Null until the first collective, and again once the world has ended. */
+    oxcoll_team *team;
+    /* The same, once it knows its neighbours. */
+    oxcoll_team *neighbor_team;
+    struct glue_shape shape;
+    ompi_communicator_t *comm;
+    /* oxcoll made this communicator to reach the host's own collectives. */
+    bool host_only;
+    MPI_Comm subset;
+    /* Among the modules that have a team. */
+    struct module *previous, *next;
+    /* The communicator's table while a blocking call is with the host; see module_lend(). */
+    mca_coll_base_comm_coll_t beneath;
+    bool beneath_is_complete;
+    struct fallback nonblocking[OXCOLL_NEIGHBOR_ALLTOALLW + 1], persistent[OXCOLL_NEIGHBOR_ALLTOALLW + 1];
+} module_t;
+
+/* component.c */
+extern int component_output;
+
+/* world.c. Null before MPI_Init enables the module of MPI_COMM_WORLD, and after MPI_Finalize has begun. */
+extern oxcoll_world *world;
+void world_begin(void);
+
+/* module.c */
+mca_coll_base_module_t *module_create(void);
+/* Makes the team, or tells it its neighbours. OXCOLL_DECLINED where oxcoll has no part in the communicator. */
+oxcoll_status module_prepare(module_t *module, bool neighbors);
+mca_coll_base_comm_coll_t *module_lend(module_t *module);
+int32_t module_subset_collective(void *context, void *cookie, const int32_t *ranks, int32_t count,
+                                 const oxcoll_call *call);
+void modules_destroy_teams(void);
+
+/* entries.c */
+void entries_install(mca_coll_base_module_t *module);
+
+/* requests.c */
+void requests_end(void);
+/* Makes the request and starts it unless it is persistent. */
+oxcoll_status request_create(module_t *module, const oxcoll_call *call, bool persistent, ompi_request_t **created);
+void request_completed(void *context, void *cookie, oxcoll_status status);
+
+/* datatypes.c */
+int datatypes_begin(oxcoll_host *host);
+void datatypes_end(void);
+
+#pragma GCC visibility pop
+
+#endif

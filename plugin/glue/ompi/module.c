@@ -1,0 +1,208 @@
+/* A communicator's module: its team, and the modules underneath it. */
+#include "coll_oxcoll.h"
+
+#include <pthread.h>
+
+#include "common/communicator.h"
+
+/* Guards the list and the making of teams: with threads, MPI_Comm_idup issues calls from another thread's progress. */
+static pthread_mutex_t teams_lock = PTHREAD_MUTEX_INITIALIZER;
+static module_t *with_teams;
+
+static void destroy_team(module_t *module)
+{
+    if (!module->team)
+        return;
+    *(module->previous ? &module->previous->next : &with_teams) = module->next;
+    if (module->next)
+        module->next->previous = module->previous;
+    oxcoll_team_destroy(module->team);
+    module->team = module->neighbor_team = NULL;
+}
+
+void modules_destroy_teams(void)
+{
+    pthread_mutex_lock(&teams_lock);
+    while (with_teams)
+        destroy_team(with_teams);
+    pthread_mutex_unlock(&teams_lock);
+}
+
+/* A process's name within the job is its rank in MPI_COMM_WORLD. */
+static int32_t *world_ranks(ompi_group_t *group)
+{
+    int32_t *ranks = glue_allocate(ompi_group_size(group), sizeof *ranks);
+    for (int i = 0; i < ompi_group_size(group); i++) {
+        opal_process_name_t name = ompi_group_get_proc_name(group, i);
+        ranks[i] = name.jobid == ompi_proc_local()->super.proc_name.jobid ? (int32_t)name.vpid : OXCOLL_NO_RANK;
+    }
+    return ranks;
+}
+
+static oxcoll_status create_team(module_t *module)
+{
+    ompi_communicator_t *comm = module->comm;
+    bool inter = OMPI_COMM_IS_INTER(comm);
+    oxcoll_team_info info = {
+#if OMPI_MAJOR_VERSION >= 5
+        .id = ompi_comm_get_local_cid(comm),
+#else
+        .id = ompi_comm_get_cid(comm),
+#endif
+        .rank = ompi_comm_rank(comm),
+        .size = ompi_comm_size(comm),
+        .remote_size = inter ? ompi_comm_remote_size(comm) : 0,
+        .members = world_ranks(comm->c_local_group),
+        .remote_members = inter ? world_ranks(comm->c_remote_group) : NULL,
+        .cookie = module,
+    };
+    module->shape =
+        (struct glue_shape){.rank = info.rank, .peers = inter ? info.remote_size : info.size, .inter = inter};
+    oxcoll_team *team;
+    oxcoll_status status = oxcoll_team_create(world, &info, &team);
+    free((void *)info.members);
+    free((void *)info.remote_members);
+    if (status != OXCOLL_OK)
+        return status;
+
+    module->next = with_teams;
+    if (with_teams)
+        with_teams->previous = module;
+    with_teams = module;
+    __atomic_store_n(&module->team, team, __ATOMIC_RELEASE);
+    opal_output_verbose(2, component_output, "coll:oxcoll: team %u of %d ranks", info.id, info.size);
+    return OXCOLL_OK;
+}
+
+oxcoll_status module_prepare(module_t *module, bool neighbors)
+{
+    if (!world || module->host_only)
+        return OXCOLL_DECLINED;
+    pthread_mutex_lock(&teams_lock);
+    oxcoll_status status = module->team ? OXCOLL_OK : create_team(module);
+    pthread_mutex_unlock(&teams_lock);
+    if (status == OXCOLL_OK && neighbors && !module->neighbor_team) {
+        status = glue_set_neighbors(module->comm, module->team, &module->shape);
+        if (status == OXCOLL_OK)
+            module->neighbor_team = module->team;
+    }
+    return status;
+}
+
+/* Gives the communicator a table in which the blocking collectives are the host's, and returns the table to put back.
+ * han, for one, replaces its own entries in that table and then calls through it, which with oxcoll on top would never
+ * end. The other forms stay oxcoll's: MPI_Comm_idup may issue them from progress, at another moment on each rank. */
+mca_coll_base_comm_coll_t *module_lend(module_t *module)
+{
+    mca_coll_base_comm_coll_t *usual = module->comm->c_coll;
+    if (!module->beneath_is_complete) {
+        mca_coll_base_comm_coll_t table = *usual;
+#define KEEP(NAME, name, Name, SHAPE) \
+        table.coll_##name = module->beneath.coll_##name; \
+        table.coll_##name##_module = module->beneath.coll_##name##_module;
+        GLUE_COLLECTIVES(KEEP)
+#undef KEEP
+        module->beneath = table;
+        module->beneath_is_complete = true;
+    }
+    __atomic_store_n(&module->comm->c_coll, &module->beneath, __ATOMIC_RELEASE);
+    return usual;
+}
+
+static mca_coll_base_module_t *retained(mca_coll_base_module_t *module)
+{
+    if (module)
+        OBJ_RETAIN(module);
+    return module;
+}
+
+static int module_enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    module_t *module = (module_t *)base;
+    mca_coll_base_comm_coll_t *table = comm->c_coll;
+    module->comm = comm;
+#define FALLBACK(entry) (struct fallback){(void (*)(void))table->entry, retained(table->entry##_module)}
+#define SAVE(NAME, name, Name, SHAPE) \
+    module->beneath.coll_##name = table->coll_##name; \
+    module->beneath.coll_##name##_module = retained(table->coll_##name##_module); \
+    module->nonblocking[OXCOLL_##NAME] = FALLBACK(coll_i##name); \
+    module->persistent[OXCOLL_##NAME] = FALLBACK(coll_##name##_init);
+    GLUE_COLLECTIVES(SAVE)
+#undef SAVE
+#undef FALLBACK
+    if (comm == MPI_COMM_WORLD)
+        world_begin();
+    return OMPI_SUCCESS;
+}
+
+/* What Open MPI would have done with an entry of the table, had oxcoll not taken its place. */
+static void close_entry(mca_coll_base_module_t **entry, ompi_communicator_t *comm)
+{
+    mca_coll_base_module_t *module = *entry;
+    if (!module)
+        return;
+    *entry = NULL;
+    if (module->coll_module_disable)
+        module->coll_module_disable(module, comm);
+    OBJ_RELEASE(module);
+}
+
+/* Called once for each entry that is oxcoll's. */
+static int module_disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    module_t *module = (module_t *)base;
+    if (!module->comm)
+        return OMPI_SUCCESS;
+    module->comm = NULL;
+    pthread_mutex_lock(&teams_lock);
+    destroy_team(module);
+    pthread_mutex_unlock(&teams_lock);
+    /* Past the world's end, Open MPI itself frees whichever communicators are left. */
+    if (module->subset && world)
+        PMPI_Comm_free(&module->subset);
+#define CLOSE(NAME, name, Name, SHAPE) \
+    close_entry(&module->beneath.coll_##name##_module, comm); \
+    close_entry(&module->nonblocking[OXCOLL_##NAME].module, comm); \
+    close_entry(&module->persistent[OXCOLL_##NAME].module, comm);
+    GLUE_COLLECTIVES(CLOSE)
+#undef CLOSE
+    return OMPI_SUCCESS;
+}
+
+static void module_construct(module_t *module)
+{
+    memset((char *)module + sizeof module->super, 0, sizeof *module - sizeof module->super);
+    module->super.coll_module_enable = module_enable;
+    module->super.coll_module_disable = module_disable;
+    entries_install(&module->super);
+}
+
+static void module_destruct(module_t *module)
+{
+    module_disable(&module->super, module->comm);
+}
+
+static OBJ_CLASS_INSTANCE(module_t, mca_coll_base_module_t, module_construct, module_destruct);
+
+mca_coll_base_module_t *module_create(void)
+{
+    return (mca_coll_base_module_t *)OBJ_NEW(module_t);
+}
+
+int32_t module_subset_collective(void *context GLUE_UNUSED, void *cookie, const int32_t *ranks, int32_t count,
+                                 const oxcoll_call *call)
+{
+    module_t *module = cookie;
+    if (!module->subset) {
+        MPI_Comm subset;
+        int error = glue_create_subset(module->comm, ranks, count, &subset);
+        if (error != MPI_SUCCESS)
+            return error;
+        mca_coll_base_avail_coll_t *item;
+        OPAL_LIST_FOREACH(item, subset->c_coll->module_list, mca_coll_base_avail_coll_t)
+            if (item->ac_module->coll_module_enable == module_enable)
+                ((module_t *)item->ac_module)->host_only = true;
+        module->subset = subset;
+    }
+    return glue_run_on_subset(module->subset, call, (MPI_Op)call->op_handle);
+}
