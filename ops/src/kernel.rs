@@ -87,6 +87,15 @@ pub(crate) unsafe fn vectorised<R: Rule>(into: *mut u8, left: *const u8, right: 
     }
 }
 
+/// `offset`, at no cost. A loop that counts with it is left as written; the compiler would otherwise vectorise it a
+/// second time, across the blocks, with gathers that are several times slower.
+#[inline(always)]
+fn opaque(mut offset: usize) -> usize {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("/* {} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags)) };
+    offset
+}
+
 /// At least one line.
 #[inline(always)]
 unsafe fn lines<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
@@ -99,9 +108,14 @@ unsafe fn lines<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes
             at = head;
         }
         let end = bytes - (bytes - at) % LINE;
-        while at != end {
+        if (end - at) & LINE != 0 {
             block::<R, LINE>(into, left, right, at);
             at += LINE;
+        }
+        while at != end {
+            block::<R, LINE>(into, left, right, at);
+            block::<R, LINE>(into, left, right, at + LINE);
+            at = opaque(at + 2 * LINE);
         }
         if end != bytes {
             vectorised::<R>(into.add(end), left.add(end), right.add(end), bytes - end, Isa::Baseline);

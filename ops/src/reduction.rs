@@ -88,8 +88,7 @@ impl<'a> Reduction<'a> {
                 (into.as_contiguous(), left.as_contiguous(), right.as_contiguous())
             && left.len() == bytes
             && right.len() == bytes
-            && bytes & (self.unit - 1) == 0
-            && self.unit & (self.unit - 1) == 0
+            && self.is_whole(bytes)
         {
             // SAFETY: each view vouches for its `bytes`, which are whole items.
             unsafe { kernel(into, left_bytes, right_bytes, bytes, isa) }
