@@ -1,1 +1,20 @@
 //! Collective algorithms, their catalog, selection and the simulator.
+//!
+//! An algorithm is an `async fn` over a [`Comm`]. Pick one from the [`catalog`], or let [`select`] do it, and poll the
+//! [`Choice`] until it is ready. Nothing ever wakes it, so any waker will do.
+
+mod algorithms;
+mod call;
+pub mod catalog;
+mod comm;
+mod link;
+mod query;
+pub mod select;
+mod shape;
+
+pub use call::{Blocks, Call, Root};
+pub use catalog::{Algorithm, Choice, ChoiceError, Parameter, Parameters, Restriction};
+pub use comm::Comm;
+pub use link::*;
+pub use query::{OpKind, Query};
+pub use shape::{Edge, Neighbors, Place, Shape};

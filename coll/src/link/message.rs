@@ -35,7 +35,12 @@ pub enum Operand {
 pub enum Sink<'a> {
     Store(View<'a>),
     /// `into = arriving op with`, or `with op arriving`. `with` is `into` itself, or apart from it.
-    Reduce { into: View<'a>, with: View<'a>, op: &'a Reduction<'a>, arriving: Operand },
+    Reduce {
+        into: View<'a>,
+        with: View<'a>,
+        op: &'a Reduction<'a>,
+        arriving: Operand,
+    },
 }
 
 impl<'a> Sink<'a> {

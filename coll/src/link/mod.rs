@@ -8,6 +8,7 @@ mod message;
 
 use std::future::Future;
 use std::pin::Pin;
+use std::ptr::NonNull;
 use std::task::Poll;
 
 pub use exclusive::{Entered, Exclusive, Threading};
@@ -97,6 +98,18 @@ pub trait Link {
     /// `into = left op right`, on this rank.
     fn combine(&self, op: &Reduction<'_>, into: View<'_>, left: View<'_>, right: View<'_>) {
         op.combine(into, left, right);
+    }
+
+    /// `len` bytes of temporary memory, aligned to 64 and not cleared.
+    fn take_scratch(&self, len: usize) -> Option<NonNull<u8>> {
+        crate::comm::pool::take(len)
+    }
+
+    /// # Safety
+    /// `memory` came from this link's `take_scratch(len)` and is no longer used.
+    unsafe fn return_scratch(&self, memory: NonNull<u8>, len: usize) {
+        // SAFETY: by the caller's promise.
+        unsafe { crate::comm::pool::give_back(memory, len) }
     }
 
     /// Hands `call` over. `None` holds for all members or for none, and an ordinary algorithm then runs the call.

@@ -1,0 +1,93 @@
+//! The algorithms, one to a file. Each has a row in the catalog.
+//!
+//! A cost is for p ranks and n bytes, with radix k and segments of s bytes: a message costs α, moving a byte β, and
+//! reducing one γ. None of them needs a send to finish before its receive is posted. None lets a message depend on
+//! what only one rank knows, or a result on the order in which messages arrive.
+
+mod parts;
+
+pub(crate) use parts::cuts::Segments;
+
+pub(crate) mod barrier {
+    pub mod atomic;
+    pub mod dissemination;
+    pub mod hierarchical;
+    pub mod recursive_exchange;
+    pub mod tree;
+}
+
+pub(crate) mod bcast {
+    pub mod hierarchical;
+    pub mod knomial;
+    pub mod linear;
+    pub mod multicast;
+    pub mod pipeline;
+    pub mod scatter_allgather;
+}
+
+pub(crate) mod gather {
+    pub mod knomial;
+    pub mod linear;
+}
+
+pub(crate) mod scatter {
+    pub mod knomial;
+    pub mod linear;
+}
+
+pub(crate) mod allgather {
+    pub mod bruck;
+    pub mod hierarchical;
+    pub mod linear;
+    pub mod multilane;
+    pub mod recursive_doubling;
+    pub mod ring;
+    mod row;
+}
+
+pub(crate) mod alltoall {
+    pub mod bruck;
+    pub mod in_place;
+    pub mod pairwise;
+    pub mod scattered;
+}
+
+pub(crate) mod reduce {
+    pub mod hierarchical;
+    pub mod knomial;
+    pub mod linear;
+    pub mod pipeline;
+    pub mod reduce_scatter_gather;
+}
+
+pub(crate) mod allreduce {
+    pub mod atomic;
+    pub mod hierarchical;
+    pub mod recursive_doubling;
+    pub mod recursive_multiplying;
+    pub mod reduce_scatter_allgather;
+    pub mod ring;
+    pub mod tree;
+}
+
+pub(crate) mod reduce_scatter {
+    mod landing;
+    pub mod pairwise;
+    pub mod recursive_halving;
+    pub mod ring;
+}
+
+pub(crate) mod scan {
+    pub mod recursive_doubling;
+}
+
+pub(crate) mod neighbor {
+    pub mod linear;
+}
+
+pub(crate) mod inter {
+    pub mod direct;
+    pub mod leaders;
+    pub mod rooted;
+    pub mod tree;
+}

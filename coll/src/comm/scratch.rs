@@ -1,0 +1,134 @@
+//! Temporary memory for algorithms, and the pool that it comes from.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ptr::NonNull;
+use std::sync::LazyLock;
+
+use oxcoll_dte::{Datatype, Element, View};
+
+use crate::{Fault, Link};
+
+/// Bytes that hold anything until they are written. They are taken on first use and given back on drop.
+pub(crate) struct Scratch<'a> {
+    link: &'a dyn Link,
+    len: usize,
+    memory: Cell<Option<NonNull<u8>>>,
+}
+
+impl<'a> Scratch<'a> {
+    #[inline]
+    pub(super) fn new(link: &'a dyn Link, len: usize) -> Self {
+        Scratch { link, len, memory: Cell::new(None) }
+    }
+
+    /// The first `len` bytes.
+    #[inline]
+    pub fn first(&self, len: usize) -> View<'_> {
+        self.all().slice(0, len)
+    }
+
+    pub fn all(&self) -> View<'_> {
+        if self.len == 0 {
+            return View::EMPTY;
+        }
+        self.memory.set(self.memory.get().or_else(|| self.link.take_scratch(self.len)));
+        match self.memory.get() {
+            // SAFETY: the link lent `len` bytes, and gets them back only when `self` is dropped.
+            Some(memory) => unsafe { View::contiguous(memory.as_ptr(), self.len) },
+            None => {
+                self.link.fail(Fault::NoMemory { bytes: self.len });
+                drain(self.len)
+            }
+        }
+    }
+}
+
+impl Drop for Scratch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(memory) = self.memory.get() {
+            // SAFETY: it came from this link with this length, and no view of it outlives `self`.
+            unsafe { self.link.return_scratch(memory, self.len) };
+        }
+    }
+}
+
+/// Any number of bytes that all fall on one page. With it, a call that has failed for want of memory still sends and
+/// receives every message, so no other rank is left waiting.
+#[cold]
+fn drain(len: usize) -> View<'static> {
+    const PAGE: usize = 4096;
+    #[repr(align(64))]
+    struct Page(UnsafeCell<[u8; PAGE]>);
+    // SAFETY: what the page holds is never used as a result.
+    unsafe impl Sync for Page {}
+    static DRAIN: Page = Page(UnsafeCell::new([0; PAGE]));
+    static ON_ITSELF: LazyLock<Datatype> = LazyLock::new(|| {
+        let page = Datatype::contiguous(PAGE, &Datatype::of_element(Element::Byte));
+        page.and_then(|page| Datatype::resized(0, 0, &page)).expect("a page is a valid datatype")
+    });
+    // SAFETY: the type's extent is 0, so all of its items lie on the page.
+    unsafe { View::new(DRAIN.0.get().cast(), &ON_ITSELF, len.div_ceil(PAGE)) }.slice(0, len)
+}
+
+/// Each thread keeps a few blocks that were given back to it, whichever thread took them.
+pub(crate) mod pool {
+    use std::alloc::{Layout, alloc, dealloc};
+    use std::cell::RefCell;
+    use std::ptr::NonNull;
+
+    const MOST_BLOCKS: usize = 32;
+    const MOST_BYTES: usize = 48 << 20;
+
+    struct Block {
+        memory: NonNull<u8>,
+        layout: Layout,
+    }
+
+    impl Drop for Block {
+        fn drop(&mut self) {
+            // SAFETY: it was allocated with this layout.
+            unsafe { dealloc(self.memory.as_ptr(), self.layout) };
+        }
+    }
+
+    thread_local! {
+        /// The most recently used comes last.
+        static IDLE: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
+    }
+
+    /// Sizes are rounded up, so that calls of similar sizes share blocks.
+    fn layout(len: usize) -> Option<Layout> {
+        let size = if len > MOST_BYTES / 2 { len } else { len.max(4096).next_power_of_two() };
+        Layout::from_size_align(size, 64).ok()
+    }
+
+    pub fn take(len: usize) -> Option<NonNull<u8>> {
+        let layout = layout(len)?;
+        let reused = IDLE.try_with(|idle| {
+            let mut idle = idle.borrow_mut();
+            let index = idle.iter().rposition(|block| block.layout == layout)?;
+            Some(std::mem::ManuallyDrop::new(idle.remove(index)).memory)
+        });
+        // SAFETY: the layout's size is not zero.
+        reused.ok().flatten().or_else(|| NonNull::new(unsafe { alloc(layout) }))
+    }
+
+    /// # Safety
+    /// `memory` came from `take(len)` and is no longer used.
+    pub unsafe fn give_back(memory: NonNull<u8>, len: usize) {
+        let Some(layout) = layout(len) else { return };
+        let block = Block { memory, layout };
+        if layout.size() > MOST_BYTES {
+            return;
+        }
+        // A thread that is ending has no pool any more, and the block is then freed with the closure.
+        let _ = IDLE.try_with(|idle| {
+            let mut idle = idle.borrow_mut();
+            idle.push(block);
+            while idle.len() > MOST_BLOCKS || idle.iter().map(|block| block.layout.size()).sum::<usize>() > MOST_BYTES {
+                idle.remove(0);
+            }
+        });
+    }
+}

@@ -1,0 +1,1 @@
+//! Picks a path and an algorithm for a call.

@@ -1,0 +1,124 @@
+//! A team as one of its ranks sees it: its size, where its ranks run, and this rank's neighbours.
+
+mod hierarchy;
+mod neighbors;
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use hierarchy::Hierarchy;
+pub use neighbors::{Edge, Neighbors};
+
+/// Where a rank runs. The numbers only compare for equality, each within the level above it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub node: u32,
+    pub numa: u32,
+    /// The last-level cache.
+    pub cache: u32,
+}
+
+pub struct Shape {
+    rank: usize,
+    size: usize,
+    remote_size: usize,
+    first: bool,
+    nodes: usize,
+    consecutive: bool,
+    /// `None` on an intercommunicator.
+    places: Option<Arc<[Place]>>,
+    hierarchy: OnceLock<Hierarchy>,
+    neighbors: OnceLock<Neighbors>,
+}
+
+impl Shape {
+    /// An intracommunicator, with one place for each rank.
+    pub fn intra(rank: usize, places: Arc<[Place]>) -> Shape {
+        assert!(rank < places.len(), "rank {rank} is not in a team of {}", places.len());
+        let mut nodes: Vec<u32> = places.chunk_by(|a, b| a.node == b.node).map(|run| run[0].node).collect();
+        let runs = nodes.len();
+        nodes.sort_unstable();
+        nodes.dedup();
+        Shape {
+            rank,
+            size: places.len(),
+            remote_size: 0,
+            first: true,
+            nodes: nodes.len(),
+            consecutive: runs == nodes.len(),
+            places: Some(places),
+            hierarchy: OnceLock::new(),
+            neighbors: OnceLock::new(),
+        }
+    }
+
+    /// An intercommunicator. `first` is true in just one of its groups, and `nodes` counts those of both.
+    pub fn inter(rank: usize, size: usize, remote_size: usize, first: bool, nodes: usize) -> Shape {
+        assert!(rank < size && remote_size > 0, "rank {rank} is not in groups of {size} and {remote_size}");
+        Shape {
+            rank,
+            size,
+            remote_size,
+            first,
+            nodes,
+            consecutive: false,
+            places: None,
+            hierarchy: OnceLock::new(),
+            neighbors: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The ranks of the local group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The ranks of the remote group; 0 on an intracommunicator.
+    #[inline]
+    pub fn remote_size(&self) -> usize {
+        self.remote_size
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.remote_size > 0
+    }
+
+    /// Whether the local group comes first, where the two groups need an order.
+    #[inline]
+    pub fn is_first(&self) -> bool {
+        self.first
+    }
+
+    #[inline]
+    pub fn nodes(&self) -> usize {
+        self.nodes
+    }
+
+    /// Whether each node's ranks are consecutive.
+    #[inline]
+    pub fn consecutive(&self) -> bool {
+        self.consecutive
+    }
+
+    /// Gives the team its topology; later calls change nothing. `None` is `MPI_PROC_NULL`. Cartesian lists hold the
+    /// neighbours at -1 and +1 of each dimension in turn.
+    pub fn set_neighbors(&self, sources: &[Option<usize>], destinations: &[Option<usize>], cartesian: bool) {
+        self.neighbors.get_or_init(|| Neighbors::new(self.rank, self.size, sources, destinations, cartesian));
+    }
+
+    #[inline]
+    pub fn neighbors(&self) -> Option<&Neighbors> {
+        self.neighbors.get()
+    }
+
+    pub(crate) fn hierarchy(&self) -> &Hierarchy {
+        let places = self.places.as_deref().expect("only intracommunicators have hierarchical algorithms");
+        self.hierarchy.get_or_init(|| Hierarchy::new(self.rank, places))
+    }
+}
