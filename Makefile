@@ -34,3 +34,25 @@ test-crates: test-packages ## The tests of each crate
 
 test-mpi: test-packages build ## MPI programs under both hosts
 	TEST_OXCOLL="$${TEST_OXCOLL:-$(OXCOLL)}" $(CARGO) test --profile checked --locked --package oxcoll-tests
+
+.PHONY: demo bench bench-reduce
+
+RANKS ?= 2
+
+demo: build ## Run a solver without and with oxcoll, on RANKS ranks
+	@scripts/install-packages $(OPEN_MPI_PACKAGES)
+	@scripts/demo "$(OXCOLL)" "$(RANKS)"
+
+# More arguments for `oxcoll bench`, such as --rounds 15.
+BENCH_ARGS ?=
+BENCH = peers=$$(scripts/install-peers) && scripts/bench "$(OXCOLL)" "$$peers"
+
+bench: build ## Time oxcoll beside five other MPI set-ups, and draw docs/bench*.svg
+	@scripts/install-packages $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES)
+	@$(BENCH) bcast,reduce,allreduce,allgather,alltoall,reduce_scatter_block --max 16m --factor 8 \
+		--plot docs/bench.svg $(BENCH_ARGS)
+	@$(BENCH) bcast,alltoall --layout strided,face,plane,particles,irregular,transpose --min 4k --max 2m --factor 8 \
+		--plot docs/bench-derived.svg $(BENCH_ARGS)
+
+bench-reduce: ## Time the reduction kernels beside a plain loop
+	$(CARGO) bench --locked --package oxcoll-ops --bench reduce
