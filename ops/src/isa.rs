@@ -20,8 +20,9 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         let wider = {
             use std::arch::is_x86_feature_detected as has;
-            let avx512 = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
-            [has!("avx2").then_some(Isa::Avx2), avx512.then_some(Isa::Avx512)].into_iter().flatten()
+            let avx2 = has!("avx2") && has!("f16c");
+            let avx512 = avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+            [avx2.then_some(Isa::Avx2), avx512.then_some(Isa::Avx512)].into_iter().flatten()
         };
         #[cfg(not(target_arch = "x86_64"))]
         let wider = std::iter::empty();

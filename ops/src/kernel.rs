@@ -156,9 +156,15 @@ pub(crate) unsafe fn item_by_item<R: Rule>(into: *mut u8, left: *const u8, right
 
 /// For half precision: `R` works on `f32`s, which have enough bits that rounding twice changes no sum or product.
 pub(crate) unsafe fn through_f32<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize, isa: Isa) {
-    const BATCH: usize = 128;
+    const BATCH: usize = 64;
+    let done = match isa {
+        Isa::Baseline => 0,
+        // SAFETY: the same contract, and both instruction sets include F16C.
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 | Isa::Avx512 => unsafe { eights_of_halves::<R>(into, left, right, bytes) },
+    };
     let (mut halves, mut lefts, mut rights) = ([f16::ZERO; BATCH], [0f32; BATCH], [0f32; BATCH]);
-    for at in (0..bytes).step_by(size_of_val(&halves)) {
+    for at in (done..bytes).step_by(size_of_val(&halves)) {
         let count = BATCH.min((bytes - at) / size_of::<f16>());
         let (halves, lefts, rights) = (&mut halves[..count], &mut lefts[..count], &mut rights[..count]);
         // SAFETY: the contract of `Kernel`. Each array has room for `count` numbers, which are whole items.
@@ -173,4 +179,24 @@ pub(crate) unsafe fn through_f32<R: Rule>(into: *mut u8, left: *const u8, right:
             into.add(at).copy_from_nonoverlapping(halves.as_ptr().cast(), size_of_val(halves));
         }
     }
+}
+
+/// As [`through_f32`], for as many bytes as fill vectors. Returns how many those were.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn eights_of_halves<R: Rule>(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) -> usize {
+    use std::arch::x86_64::*;
+    let mut at = 0;
+    while bytes - at >= size_of::<__m128i>() {
+        // SAFETY: the contract of `Kernel`. Eight numbers are whole items.
+        unsafe {
+            let mut results = _mm256_cvtph_ps(_mm_loadu_si128(left.add(at).cast()));
+            let rights = _mm256_cvtph_ps(_mm_loadu_si128(right.add(at).cast()));
+            let lefts = (&raw mut results).cast::<u8>();
+            block::<R, { size_of::<__m256>() }>(lefts, lefts, (&raw const rights).cast(), 0);
+            _mm_storeu_si128(into.add(at).cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(results));
+        }
+        at = opaque(at + size_of::<__m128i>());
+    }
+    at
 }
