@@ -9,9 +9,19 @@ static int argument_count;
 static char **arguments;
 static _Thread_local char context[400];
 
-void test_begin(int argc, char **argv) {
+void test_take_arguments(int argc, char **argv) {
     argument_count = argc;
     arguments = argv;
+}
+
+const char *launcher_rank(void) {
+    const char *rank = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("PMIX_RANK");
+    CHECK(rank, "the launcher names no rank");
+    return rank;
+}
+
+void test_begin(int argc, char **argv) {
+    test_take_arguments(argc, argv);
     if (option("threads", 0)) {
         int provided;
         MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);

@@ -25,8 +25,21 @@
 #define CHECK(condition, ...) ((condition) ? (void)0 : fail(__FILE__, __LINE__, __VA_ARGS__))
 #define CHECK_EQUAL(got, want) check_equal(__FILE__, __LINE__, #got, (long long)(got), (long long)(want))
 
+/* Checks that `array[i]` equals `want`, an expression in `i`, for each `i` below `count`. */
+#define CHECK_EACH(array, count, want)                                                             \
+    for (long i = 0; i < (count); i++)                                                             \
+    CHECK((array)[i] == (want), #array "[%ld] is %Lg, not %Lg", i, (long double)(array)[i], (long double)(want))
+#define FILL(array, count, value) \
+    for (long i = 0; i < (count); i++) (array)[i] = (value)
+
+/* What a receive buffer holds beforehand. */
+enum { SENTINEL = -1 };
+
 extern int world_rank, world_size;
 
+/* For a program that needs its options or its rank before MPI_Init. */
+void test_take_arguments(int argc, char **argv);
+const char *launcher_rank(void);
 /* MPI_Init, or MPI_Init_thread with MPI_THREAD_MULTIPLE if the arguments hold `threads=N`. */
 void test_begin(int argc, char **argv);
 /* MPI_Finalize; returns main's status. */

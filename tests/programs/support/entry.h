@@ -91,4 +91,11 @@ int enter(const Arguments *arguments, Form form, MPI_Request *request);
 /* Runs the call to its end, and returns the first error. */
 int perform(const Arguments *arguments, Form form);
 
+/* Performs a call that must succeed: CALL(form, BCAST, comm, .send = BLOCK(values, 3, MPI_INT)). */
+#define CALL(form, which, communicator, ...) \
+    CHECK_EQUAL(perform(&(Arguments){.collective = which, .comm = communicator, __VA_ARGS__}, form), MPI_SUCCESS)
+#define BLOCK(at, how_many, of) {.address = at, .count = how_many, .type = of}
+#define BLOCKS(at, counts, displacements, of) {.address = at, .type = of, .narrow = {counts, displacements, NULL}}
+#define EACH_FORM(form) for (Form form = 0; form < FORMS; form++)
+
 #endif
