@@ -159,6 +159,10 @@ pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
     let mut arguments = vec!["-shared", "-fPIC", "-O2", "-Iinclude", "-Iglue", "-o", via.file_name()];
     arguments.extend(payload::SOURCES.iter().map(|(name, _)| *name).filter(is_source));
     arguments.extend(["-L.", "-loxcoll", "-pthread", "-ldl"]);
+    if via == Via::Pmpi {
+        // It finds the host at run time, and must not bring a libmpi into the processes that it is preloaded into.
+        arguments.push("-Wl,--as-needed");
+    }
     mpi.link(folder, &arguments).with_context(|| {
         let remedy = if via == Via::Component { "pass --via pmpi" } else { mpi.family.how_to_install() };
         format!("the {via} does not build with {} ({mpi}); {remedy}", mpi.mpicc)

@@ -15,6 +15,15 @@
 #define GLUE_EXPORT __attribute__((visibility("default")))
 #define GLUE_LENGTH(array) (sizeof(array) / sizeof *(array))
 
+/* A handle as oxcoll.h has it. MPICH's are ints, many of them negative, and are widened as a narrow array's are. */
+#define HANDLE(handle) \
+    (sizeof(handle) < sizeof(uintptr_t) ? (uintptr_t)(uint32_t)(uintptr_t)(handle) : (uintptr_t)(handle))
+
+static inline bool glue_has_user_op(const oxcoll_call *call)
+{
+    return call->op == OXCOLL_OP_USER_COMMUTATIVE || call->op == OXCOLL_OP_USER_ORDERED;
+}
+
 #pragma GCC visibility push(hidden)
 
 /* As much of a communicator as tells which arguments of a call count on this rank. */

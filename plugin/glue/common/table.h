@@ -6,7 +6,7 @@
 #ifndef GLUE_TABLE_H
 #define GLUE_TABLE_H
 
-#include "oxcoll.h"
+#include "common/glue.h"
 
 #define GLUE_COLLECTIVES(X) \
     X(BARRIER, barrier, Barrier, NOTHING) \
@@ -51,7 +51,7 @@
 #define GLUE_SIDE(side, address_, count_, datatype_, counts_, displacements_, datatypes_) \
     call.side.address = (void *)(address_); \
     call.side.count = (count_); \
-    call.side.datatype = (uintptr_t)(datatype_); \
+    call.side.datatype = HANDLE(datatype_); \
     call.side.counts = (counts_); \
     call.side.displacements = (displacements_); \
     call.side.datatypes = (datatypes_);

@@ -141,7 +141,7 @@ oxcoll_status request_create(module_t *module, const oxcoll_call *call, bool per
     base->req_free = request_free;
     base->req_mpi_object.comm = module->comm;
     OBJ_RETAIN(module->comm);
-    if (call->op == OXCOLL_OP_USER_COMMUTATIVE || call->op == OXCOLL_OP_USER_ORDERED)
+    if (glue_has_user_op(call))
         retain(request, (void *)call->op_handle);
     glue_each_datatype(call, &module->shape, retain_datatype, request);
     *created = base;

@@ -1,0 +1,193 @@
+/* The PMPI library: oxcoll in front of an MPI that has no component interface. */
+#ifndef PMPI_H
+#define PMPI_H
+
+#include "host.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "common/constants.h"
+
+#pragma GCC visibility push(hidden)
+
+/* map.c: hash maps from a handle to the record that begins with the entry. */
+struct entry {
+    uintptr_t key;
+    struct entry *next;
+};
+
+struct map {
+    struct entry **buckets;
+    size_t capacity, count;
+};
+
+static inline size_t map_hash(uintptr_t key)
+{
+    return (size_t)(((uint64_t)key * 0x9e3779b97f4a7c15u) >> 40);
+}
+
+static inline void *map_find(const struct map *map, uintptr_t key)
+{
+    struct entry *entry = map->count ? map->buckets[map_hash(key) & (map->capacity - 1)] : NULL;
+    while (entry && entry->key != key)
+        entry = entry->next;
+    return entry;
+}
+
+void map_insert(struct map *map, struct entry *entry);
+/* Does nothing if the entry is not in the map. */
+void map_remove(struct map *map, struct entry *entry);
+/* Adds the address of each entry to `entries`. */
+void map_list(const struct map *map, struct glue_handles *entries);
+
+/* One lock guards every map, list and reference count. It is never held across a call into the host or oxcoll. */
+extern bool threads;
+extern pthread_mutex_t tables_lock;
+
+static inline void lock(void)
+{
+    if (threads)
+        pthread_mutex_lock(&tables_lock);
+}
+
+static inline void unlock(void)
+{
+    if (threads)
+        pthread_mutex_unlock(&tables_lock);
+}
+
+/* For counters that are read without the lock. */
+static inline int peek(const int *counter)
+{
+    return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
+}
+
+static inline void add(int *counter, int change)
+{
+    if (threads)
+        __atomic_add_fetch(counter, change, __ATOMIC_ACQ_REL);
+    else
+        *counter += change;
+}
+
+/* worlds.c */
+typedef struct world {
+    bool in_use;
+    /* Null unless the world is running. */
+    oxcoll_world *inner;
+    /* Private: oxcoll's messages, and with tags from `own_tags` on the glue's. */
+    MPI_Comm comm;
+    MPI_Group group;
+    int rank, size, own_tags;
+    /* Team ids that this rank has given out; see communicators.c. */
+    struct map slots;
+    uint32_t next_slot, slot_count;
+    struct request *unused_requests;
+    int pending;
+} world_t;
+
+enum { TAG_TO_SELF, TAG_FIRST_SLOT };
+
+/* The first is that of MPI_COMM_WORLD, the others those of sessions. */
+enum { MAX_WORLDS = 17 };
+extern world_t worlds[MAX_WORLDS];
+/* No world from this index on has ever been used. */
+extern int worlds_seen;
+
+void advance_host(world_t *world);
+
+/* communicators.c */
+typedef struct communicator {
+    /* The key is the host's handle, and 0 once that is freed. */
+    struct entry entry;
+    /* Null until the first collective. */
+    oxcoll_team *team;
+    /* The same, once it knows its neighbours. */
+    oxcoll_team *neighbor_team;
+    world_t *world;
+    MPI_Comm handle, subset;
+    bool has_subset, freed, errors_returned;
+    struct glue_shape shape;
+    /* The host's handle and each request hold one. */
+    int references;
+    uint32_t id;
+    /* Its slot in `world->slots`, on the rank that chose the id. */
+    struct entry slot;
+    /* After MPI_Comm_idup, the messages that carry the id. */
+    MPI_Request *messages;
+    int message_count;
+    bool id_is_on_its_way;
+    struct communicator *next_unused;
+} communicator_t;
+
+/* Records are recycled but never freed, so a reader needs no lock: the key tells whether it found its own. */
+enum { RECENT_COMMUNICATORS = 256 };
+extern communicator_t *recent_communicators[RECENT_COMMUNICATORS];
+
+/* Null if oxcoll has no part in the communicator; otherwise its team is ready, or `*status` is an error. */
+communicator_t *communicator_prepare(MPI_Comm comm, bool neighbors, oxcoll_status *status);
+void communicator_register(world_t *world, MPI_Comm comm);
+void communicator_release(communicator_t *communicator);
+/* Calls the error handler, and returns the error's class. */
+int communicator_raise(communicator_t *communicator, oxcoll_status status);
+void communicators_end(world_t *world);
+int32_t communicator_subset_collective(void *context, void *cookie, const int32_t *ranks, int32_t count,
+                                       const oxcoll_call *call);
+
+/* datatypes.c */
+void datatypes_fill(oxcoll_host *callbacks);
+/* Puts off MPI_Type_free until the release. False for a type that is never freed. */
+bool datatype_retain(uintptr_t handle);
+void datatype_release(uintptr_t handle);
+
+/* ops.c. A user operation's `op_handle` is a user_op_t. */
+typedef struct user_op user_op_t;
+/* Who called MPI_Op_create, which tells the language of the function. */
+extern _Thread_local const void *op_creator;
+extern MPI_Op predefined_ops[OXCOLL_OP_MAXLOC + 1];
+
+void ops_begin(void);
+void op_describe(oxcoll_call *call, MPI_Op op);
+MPI_Op op_host_handle(const user_op_t *op);
+void op_retain(user_op_t *op);
+void op_release(user_op_t *op);
+void op_apply(void *context, uintptr_t op, uintptr_t datatype, const void *input, void *inout, int64_t count);
+
+/* requests.c */
+typedef struct request {
+    /* The key is the placeholder. */
+    struct entry entry;
+    /* A receive of the host's that is never started: a unique, valid handle that the host's Wait and Test skip. */
+    MPI_Request placeholder;
+    oxcoll_request *inner;
+    communicator_t *communicator;
+    bool persistent;
+    int state;
+    oxcoll_status status;
+    user_op_t *op;
+    struct glue_handles types;
+    struct request *next_unused;
+} request_t;
+
+/* An abandoned request was freed by the user while it was pending. */
+enum { INACTIVE, PENDING, COMPLETE, ABANDONED };
+
+/* How many requests the program holds, and how many are under way. While these are 0 a wrapper is one jump. */
+extern int requests_held, requests_pending;
+
+oxcoll_status request_create(communicator_t *communicator, const oxcoll_call *call, bool persistent,
+                             MPI_Request *handle);
+/* Null for a request of the host's. */
+request_t *request_find(MPI_Request handle);
+/* Ends the operation of a complete request, as MPI_Wait does. */
+void request_retire(request_t *request, MPI_Request *handle);
+void request_completed(void *context, void *cookie, oxcoll_status status);
+void requests_advance(void);
+/* Between two polls of a wait; `*polls` starts at 0. */
+void requests_idle(uint32_t *polls);
+void requests_end(world_t *world);
+
+#pragma GCC visibility pop
+
+#endif
