@@ -7,7 +7,7 @@ OXCOLL := $(TARGET)/release/oxcoll
 BUILD_PACKAGES := build-essential
 OPEN_MPI_PACKAGES := openmpi-bin libopenmpi-dev
 MPICH_PACKAGES := mpich libmpich-dev
-TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran libibverbs-dev librdmacm-dev
+TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran libibverbs-dev librdmacm-dev environment-modules pkg-config
 
 # Cargo is parallel by itself, and MPI jobs must not compete for the cores.
 .NOTPARALLEL:
@@ -56,3 +56,8 @@ bench: build ## Time oxcoll beside five other MPI set-ups, and draw docs/bench*.
 
 bench-reduce: ## Time the reduction kernels beside a plain loop
 	$(CARGO) bench --locked --package oxcoll-ops --bench reduce
+
+.PHONY: dist
+dist: ## An archive in dist/ whose binaries need only glibc 2.28
+	@scripts/install-packages $(BUILD_PACKAGES)
+	CARGO="$(CARGO)" scripts/dist dist

@@ -84,9 +84,10 @@ fn temporary_roots() -> impl Iterator<Item = PathBuf> {
     folders.into_iter().filter(|folder| folder.is_absolute() && folder.is_dir()).map(|folder| folder.join(own_name()))
 }
 
-/// Whether other nodes are unlikely to see `path`.
-pub fn is_node_local(path: &Path) -> bool {
-    temporary_roots().any(|root| path.starts_with(root))
+pub fn warning_if_node_local(folder: &Path) -> Option<String> {
+    let name = searchable_name(folder).ok().filter(|name| temporary_roots().any(|root| name.starts_with(root)))?;
+    let remedy = "set OXCOLL_CACHE_DIR to a shared folder, or use `oxcoll install`";
+    Some(format!("other nodes may not see {}; {remedy}", name.display()))
 }
 
 fn make_private(root: &Path) -> Result<()> {

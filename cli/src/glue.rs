@@ -26,7 +26,7 @@ pub enum Via {
 
 impl Via {
     pub fn best(mpi: &Installation) -> Via {
-        if mpi.components.is_some() { Via::Component } else { Via::Pmpi }
+        if mpi.has_developer_headers { Via::Component } else { Via::Pmpi }
     }
 
     pub fn file_name(self) -> &'static str {
@@ -82,6 +82,12 @@ pub struct Manifest {
     pub mpi: Installation,
 }
 
+impl Manifest {
+    pub fn read(folder: &Path) -> Option<Manifest> {
+        serde_json::from_slice(&fs::read(folder.join(MANIFEST_NAME)).ok()?).ok()
+    }
+}
+
 pub struct Glue {
     pub mpi: Installation,
     pub via: Via,
@@ -125,7 +131,7 @@ pub fn installation(mpicc: &Mpicc) -> Result<Installation> {
 fn prebuilt(wanted: &Wanted) -> Vec<(PathBuf, Installation)> {
     let root = env::current_exe().ok().and_then(|command| Some(command.ancestors().nth(2)?.join(PREBUILT_FOLDER)));
     let read = |folder: PathBuf| {
-        let Manifest { content, mpi } = serde_json::from_slice(&fs::read(folder.join(MANIFEST_NAME)).ok()?).ok()?;
+        let Manifest { content, mpi } = Manifest::read(&folder)?;
         let is_wanted = match &wanted.mpicc {
             Some(mpicc) => *mpicc == mpi.mpicc,
             None => wanted.family.is_none_or(|family| family == mpi.family),
@@ -145,7 +151,7 @@ fn prebuilt(wanted: &Wanted) -> Vec<(PathBuf, Installation)> {
 pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
     if via == Via::Component {
         ensure!(mpi.family == Family::OpenMpi, "{mpi} has no components; leave out --via");
-        ensure!(mpi.components.is_some(), "{mpi} ({}) lacks its developer headers; pass --via pmpi", mpi.mpicc);
+        ensure!(mpi.has_developer_headers, "{mpi} ({}) lacks its developer headers; pass --via pmpi", mpi.mpicc);
     }
     let scratch = cache.scratch()?;
     let folder = scratch.path();

@@ -2,13 +2,17 @@
 
 mod bench;
 mod cache;
+mod doctor;
+mod env;
 mod files;
 mod glue;
+mod install;
 mod launch;
 mod mpi;
 mod payload;
 mod process;
 mod run;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -22,6 +26,14 @@ enum Command {
     Run(run::Args),
     /// Time collectives with and without oxcoll
     Bench(bench::Args),
+    /// Measure this machine, and write a tuning file
+    Tune(tune::Args),
+    /// Check this machine, and say how to mend each fault
+    Doctor(doctor::Args),
+    /// Print the variables that load oxcoll, for: eval "$(oxcoll env)"
+    Env(env::Args),
+    /// Put the command, libraries, glue and module files under a prefix
+    Install(install::Args),
 }
 
 /// As `env` and `timeout` do, `run` keeps its own failures apart from the job's usual statuses.
@@ -33,6 +45,10 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Tune(args) => tune::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Env(args) => env::run(args),
+        Command::Install(args) => install::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("oxcoll: {error:#}");

@@ -6,10 +6,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 
 use super::case::Series;
 use super::statistics::Sample;
 use crate::cache::{self, Cache};
+use crate::launch::Job;
 use crate::mpi::Installation;
 use crate::{payload, process};
 
@@ -30,7 +32,34 @@ pub struct Run {
     pub samples: Vec<Sample>,
 }
 
+/// As much of oxcoll's report as the command reads.
+#[derive(Deserialize)]
+pub struct Report {
+    pub ranks: usize,
+    pub nodes: usize,
+    pub device: Option<String>,
+    pub calls: Vec<ReportRow>,
+}
+
+#[derive(Deserialize)]
+pub struct ReportRow {
+    pub collective: String,
+    pub path: String,
+    pub reason: String,
+}
+
 impl Program {
+    /// Runs briefly under oxcoll, for what oxcoll says of the job.
+    pub fn report(&self, job: &Job, series: &[Series], deadline: Option<Instant>) -> Result<Report> {
+        let scratch = Cache::open()?.scratch()?;
+        let file = scratch.path().join("report.json");
+        let command = job.command(&self.arguments(series, Duration::ZERO), &[("OXCOLL_REPORT", file.as_os_str())])?;
+        run(command, series, deadline)?;
+        let text =
+            std::fs::read(file).context("the job ran without oxcoll, or its first node does not see the cache")?;
+        Ok(serde_json::from_slice(&text)?)
+    }
+
     pub fn build(mpi: &Installation) -> Result<Program> {
         let folder = Cache::open()?.entry(&format!("bench-{}", cache::key((SOURCES, mpi))), |folder| {
             payload::unpack(SOURCES, folder)?;

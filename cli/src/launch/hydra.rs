@@ -19,7 +19,7 @@ pub fn forward(line: &mut Line, variables: &[(String, OsString)], additions: &[A
         let global = line.options().filter(|option| option.name() == "genv");
         global.flat_map(|option| option.values.first()).any(|word| split_assignment(word).0 == name)
     };
-    let loader = additions.iter().map(|addition| (addition.name.to_owned(), addition.inherited()));
+    let loader = additions.iter().map(Addition::variable);
     let missing = variables.iter().cloned().chain(loader).filter(|(name, _)| !is_set(name));
     let options: Vec<_> = missing.map(|(name, value)| LauncherOption::new("-genv", [name.into(), value])).collect();
     line.parts[0].options.splice(0..0, options);

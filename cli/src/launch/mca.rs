@@ -105,10 +105,9 @@ pub fn load_component(glue: &Glue, line: &mut Line) -> Result<()> {
     let ours = OsString::from(cache::searchable_name(&glue.folder)?);
     let mut path = match parameters.get(&COMPONENT_PATH) {
         Some(theirs) => split_list(theirs, b':'),
-        None => {
-            let own = in_home("components").filter(|folder| folder.is_dir());
-            glue.mpi.components.iter().cloned().chain(own).map(OsString::from).collect()
-        }
+        // Open MPI replaces these names with its own folders.
+        None if in_home("components").is_some() => vec!["SYSTEM_DEFAULT".into(), "USER_DEFAULT".into()],
+        None => vec!["SYSTEM_DEFAULT".into()],
     };
     path.retain(|folder| *folder != ours);
     path.insert(0, ours);

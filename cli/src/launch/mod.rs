@@ -7,18 +7,20 @@ mod open_mpi;
 mod slurm;
 pub mod variables;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use oxcoll_config::Settings;
+use oxcoll_coll::select::{Adapter, Selector};
+use oxcoll_config::{Loaded, Settings};
 
 use crate::glue::{self, Glue, Via};
 use crate::mpi::program::{self, Linkage};
 use crate::mpi::{Family, Launcher, LauncherKind, Mpicc, Wanted};
 use crate::{cache, files};
 use line::Line;
+use variables::Addition;
 
 /// A command line, and the glue for its MPI.
 pub struct Job {
@@ -29,9 +31,20 @@ pub struct Job {
 }
 
 /// Refuses here, once, what every rank would refuse.
-pub fn check_settings() -> Result<Settings> {
-    // Rank 0 prints the notes.
-    Ok(Settings::from_env()?.settings)
+pub fn check_settings() -> Result<Loaded> {
+    let loaded = Settings::from_env()?;
+    Selector::new(&loaded.settings, Adapter::Usable)?;
+    Ok(loaded)
+}
+
+/// The variables that load `glue` into every process that has them.
+pub fn environment(glue: &Glue) -> Result<Vec<(String, OsString)>> {
+    let mut line = Line::new(&[OsString::new()]);
+    if glue.via == Via::Component {
+        mca::load_component(glue, &mut line)?;
+    }
+    line.environment.extend(variables::loader_additions(glue)?.iter().map(Addition::variable));
+    Ok(line.environment)
 }
 
 /// The launcher that was `typed`, or else two bound ranks on this machine.
@@ -43,7 +56,7 @@ pub fn or_two_ranks(typed: &[OsString], options: &glue::Options) -> Result<Vec<O
     let launcher =
         mpicc.sibling("mpiexec").with_context(|| format!("no mpiexec beside {mpicc}; name a launcher after --"))?;
     let placement: &[&str] = match glue::installation(&mpicc)?.family {
-        Family::OpenMpi => &["--oversubscribe", "--bind-to", "core:overload-allowed"],
+        Family::OpenMpi => &["--allow-run-as-root", "--oversubscribe", "--bind-to", "core:overload-allowed"],
         Family::Mpich => &["-bind-to", "core"],
     };
     Ok([launcher.into()].into_iter().chain(["-n", "2"].iter().chain(placement).map(OsString::from)).collect())
@@ -100,13 +113,7 @@ impl Job {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let line = Line::new(&self.typed);
-        let folder = cache::searchable_name(&self.glue.folder).unwrap_or_default();
-        if cache::is_node_local(&folder) && line.may_span_nodes() {
-            warnings.push(format!(
-                "other nodes may not see {}; set OXCOLL_CACHE_DIR to a shared folder, or use `oxcoll install`",
-                folder.display()
-            ));
-        }
+        warnings.extend(cache::warning_if_node_local(&self.glue.folder).filter(|_| line.may_span_nodes()));
         for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.is_static)) {
             warnings.push(format!("{} is linked statically, so it cannot load oxcoll", program.display()));
         }
@@ -117,11 +124,11 @@ impl Job {
     }
 
     /// The job with oxcoll, with `more` arguments at its end and `settings` over those of the environment.
-    pub fn command(&self, more: &[OsString], settings: &[(String, String)]) -> Result<Command> {
+    pub fn command(&self, more: &[OsString], settings: &[(&str, &OsStr)]) -> Result<Command> {
         let mut line = Line::new(&[&self.typed, more].concat());
         let mut forwarded: Vec<(String, OsString)> = variables::settings().collect();
         forwarded.retain(|(name, _)| !settings.iter().any(|(set, _)| set == name));
-        forwarded.extend(settings.iter().map(|(name, value)| (name.clone(), value.into())));
+        forwarded.extend(settings.iter().map(|(name, value)| (name.to_string(), value.into())));
         line.environment.extend(forwarded.iter().cloned());
 
         let additions = variables::loader_additions(&self.glue)?;
@@ -135,9 +142,7 @@ impl Job {
             LauncherKind::OpenMpi => open_mpi::forward(&self.glue.mpi, &mut line, &forwarded, &additions)?,
             LauncherKind::Hydra => hydra::forward(&mut line, &forwarded, &additions),
             LauncherKind::Slurm => slurm::forward(&mut line, &forwarded, &additions),
-            LauncherKind::Other => line
-                .environment
-                .extend(additions.iter().map(|addition| (addition.name.to_owned(), addition.inherited()))),
+            LauncherKind::Other => line.environment.extend(additions.iter().map(Addition::variable)),
         }
         Ok(line.into_command())
     }

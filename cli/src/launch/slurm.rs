@@ -18,7 +18,7 @@ pub fn forward(line: &mut Line, variables: &[(String, OsString)], additions: &[A
     for name in ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "SBATCH_EXPORT"] {
         line.environment.extend(env::var_os(name).map(|list| (name.to_owned(), extended(&list))));
     }
-    line.environment.extend(additions.iter().map(|addition| (addition.name.to_owned(), addition.inherited())));
+    line.environment.extend(additions.iter().map(Addition::variable));
 }
 
 fn extend_exports(list: &OsStr, variables: &[(String, OsString)], additions: &[Addition]) -> OsString {

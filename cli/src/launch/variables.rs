@@ -41,6 +41,10 @@ impl Addition {
         self.merged_with(env::var_os(self.name).as_deref())
     }
 
+    pub fn variable(&self) -> (String, OsString) {
+        (self.name.to_owned(), self.inherited())
+    }
+
     /// Adds our item if `word` is this variable's `NAME` or `NAME=value`, and says whether it is.
     pub fn merge_into(&self, word: &mut OsString) -> bool {
         let (name, value) = split_assignment(word);

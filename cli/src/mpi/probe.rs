@@ -20,12 +20,10 @@ pub struct Installation {
     pub mpicc: Mpicc,
     pub family: Family,
     pub version: String,
-    /// Present where an MCA component can be built and loaded.
-    pub components: Option<PathBuf>,
+    /// Whether an MCA component can be built.
+    pub has_developer_headers: bool,
     /// The folder of Open MPI's system-wide parameter files.
     pub configuration: Option<PathBuf>,
-    /// conda's wrappers name a compiler that is a package of its own.
-    needs_system_compiler: bool,
     library: Option<Witness>,
     header: Option<Witness>,
 }
@@ -91,7 +89,7 @@ impl Installation {
         // In a file, because MPICH's wrapper is a script that may expand its arguments once more.
         fs::write(folder.join("link-options"), options)?;
         let arguments = [arguments, &["-Wl,@link-options"]].concat();
-        compile(&self.mpicc, self.needs_system_compiler, folder, &arguments).map(drop)
+        compile(&self.mpicc, folder, &arguments).map(drop)
     }
 }
 
@@ -101,9 +99,10 @@ impl fmt::Display for Installation {
     }
 }
 
-fn compile(mpicc: &Mpicc, system_compiler: bool, folder: &Path, arguments: &[&str]) -> Result<String> {
+fn compile(mpicc: &Mpicc, folder: &Path, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(mpicc.path());
-    if system_compiler {
+    // conda's wrappers name a compiler that is a package of its own.
+    if output_of(Command::new(mpicc.path()).arg("--version")).is_err() {
         command.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]);
     }
     output_of(command.args(arguments).current_dir(folder).env("TMPDIR", folder))
@@ -121,11 +120,7 @@ fn output_of(command: &mut Command) -> Result<String> {
 
 fn probe(mpicc: &Mpicc, folder: &Path) -> Result<Installation> {
     fs::write(folder.join("probe.c"), PROBE)?;
-    let preprocess = |system_compiler| compile(mpicc, system_compiler, folder, &["-E", "-DDESCRIBE", "probe.c"]);
-    let (text, needs_system_compiler) = match preprocess(false) {
-        Ok(text) => (text, false),
-        Err(error) => (preprocess(true).map_err(|_| error)?, true),
-    };
+    let text = compile(mpicc, folder, &["-E", "-DDESCRIBE", "probe.c"])?;
     // Line markers may interrupt a fact.
     let facts = text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
     let fact = |name: &str| Some(facts.split_once(name)?.1.split_once(';')?.0.replace([' ', '"'], ""));
@@ -137,7 +132,7 @@ fn probe(mpicc: &Mpicc, folder: &Path) -> Result<Installation> {
     ensure!(version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+_".contains(c)), "odd version {version:?}");
 
     let link = ["-shared", "-fPIC", "-Wl,--trace", "probe.c", "-o", "probe.so"];
-    let linked = compile(mpicc, needs_system_compiler, folder, &link)?;
+    let linked = compile(mpicc, folder, &link)?;
     let inputs = linked.lines().map(|line| Path::new(line.rsplit('(').next().unwrap_or(line).trim_end_matches(')')));
     let library = inputs.filter(|path| files::name_of(path).starts_with("libmpi")).find_map(Witness::of);
     let included = text.lines().filter(|line| line.starts_with('#')).filter_map(|line| line.split('"').nth(1));
@@ -145,10 +140,9 @@ fn probe(mpicc: &Mpicc, folder: &Path) -> Result<Installation> {
 
     let paths = mpicc.sibling("ompi_info").filter(|_| family == Family::OpenMpi);
     let paths = paths.and_then(|info| output_of(Command::new(info).args(["--path", "all", "--parsable"])).ok());
-    let path =
-        |name| Some(PathBuf::from(paths.as_ref()?.lines().find_map(|line| line.strip_prefix(name))?.trim_matches('"')));
-    let components = fact("oxcoll_developer_headers").and(path("path:pkglibdir:"));
-    let configuration = path("path:sysconfdir:");
-    let mpicc = mpicc.clone();
-    Ok(Installation { mpicc, family, version, components, configuration, needs_system_compiler, library, header })
+    let configuration =
+        paths.iter().flat_map(|text| text.lines()).find_map(|line| line.strip_prefix("path:sysconfdir:"));
+    let configuration = configuration.map(|folder| folder.trim_matches('"').into());
+    let has_developer_headers = fact("oxcoll_developer_headers").is_some();
+    Ok(Installation { mpicc: mpicc.clone(), family, version, has_developer_headers, configuration, library, header })
 }

@@ -1,0 +1,115 @@
+//! `oxcoll bench` and `oxcoll tune`. No test depends on a time.
+
+use std::fs;
+
+use oxcoll_tests::{Host, root};
+use serde_json::Value;
+
+use crate::sandbox::*;
+
+const BRIEF: &str = "--rounds 1 --milliseconds 0";
+
+#[test]
+fn every_collective_runs_in_every_form() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.oxcoll(&format!("bench all --form all --min 20k --max 20k {BRIEF} --format json --"));
+    let ran = succeed(command.args(launcher(&Host::named("openmpi"), 3)).env("OXCOLL_FALLBACK", "error"));
+    let results: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!((results["ranks"].as_u64(), results["series"].as_array().unwrap().len()), (Some(3), 66));
+    for case in results["series"].as_array().unwrap().iter().map(|series| &series["cases"][0]) {
+        let [ours, hosts] = [0, 1].map(|contender| case["microseconds"][contender].as_f64().unwrap());
+        assert!(
+            !case["paired"].as_bool().unwrap()
+                || (case["speed_up"].as_f64().unwrap() - hosts / ours).abs() < 1e-6 * hosts / ours
+        );
+    }
+    sandbox.assert_report("report.json", &ran);
+}
+
+#[test]
+fn every_layout_runs_against_a_peer_of_another_mpi() {
+    let sandbox = Sandbox::new();
+    let [open_mpi, mpich] = debian_hosts();
+    let mut command = sandbox.oxcoll(&format!("bench alltoall --layout all --min 40k --max 100k --factor 2.5 {BRIEF}"));
+    command
+        .args(words("--format csv --plot plot.svg --peer"))
+        .arg(format!("other=A='b c' {}", launcher(&open_mpi, 2).join(" ")));
+    let ran = succeed(command.arg("--").args(launcher(&mpich, 2)));
+    let lines: Vec<_> = ran.stdout.lines().collect();
+    assert_eq!(lines[0], "collective,form,layout,bytes,us_oxcoll,us_host,us_other,speed_up,paired");
+    assert_eq!(lines.len(), 1 + 8 * 2);
+    assert!(lines[2].starts_with("alltoall,blocking,contiguous,102400,"));
+    let plot = fs::read_to_string(sandbox.path("plot.svg")).unwrap();
+    assert!(plot.starts_with("<svg") && plot.contains("alltoall, blocking, transpose") && plot.contains("other"));
+}
+
+#[test]
+fn a_wrong_result_or_a_missed_need_fails_the_benchmark() {
+    let sandbox = Sandbox::new();
+    let launcher = launcher(&Host::named("openmpi"), 2);
+    let bench = || sandbox.oxcoll(&format!("bench scan --min 64k --max 64k {BRIEF}"));
+    let missed = run(bench().args(words("--need 1e12 --")).args(&launcher));
+    assert!(missed.status == Some(1) && missed.stdout.contains("# Size") && missed.stderr.contains("--need"));
+
+    let product = "#include <mpi.h>\nint MPI_Scan(const void *s, void *r, int n, MPI_Datatype t, MPI_Op o, MPI_Comm c)\n\
+                   { return PMPI_Scan(s, r, n, t, MPI_PROD, c); }\n";
+    sandbox.write("wrong.c", product);
+    succeed(sandbox.command("mpicc.openmpi").args(words("-shared -fPIC wrong.c -o wrong.so")));
+    let peer = format!("wrong={} -x LD_PRELOAD=./wrong.so", launcher.join(" "));
+    assert_refused(
+        bench().args(["--peer", &peer, "--"]).args(&launcher),
+        1,
+        &["the run of wrong failed", "wrong result in scan"],
+    );
+}
+
+#[test]
+fn the_program_compiles_without_warnings() {
+    let sandbox = Sandbox::new();
+    let files = fs::read_dir(root().join("../cli/src/bench/program")).unwrap().map(|entry| entry.unwrap().path());
+    let sources: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "c")).collect();
+    for host in debian_hosts() {
+        succeed(sandbox.command(&host.mpicc).args(words("-Wall -Wextra -Werror -fsyntax-only")).args(&sources));
+    }
+}
+
+#[test]
+fn bad_arguments_are_refused() {
+    let sandbox = Sandbox::new();
+    for (line, status, part) in [
+        ("bench allreduc", 1, "allreduce"),
+        ("bench --min 1m --max 1k", 1, "--min"),
+        ("bench --max 4g", 2, "1g"),
+        ("bench --factor 1", 1, "--factor"),
+        ("bench --factor nan", 1, "--factor"),
+        ("bench allreduce --layout strided", 1, "contiguous"),
+        ("bench --peer a,b=mpirun", 2, "letters"),
+        ("bench --plot absent/plot.svg", 1, "absent/plot.svg"),
+        ("tune --output absent/tuning.toml", 1, "absent/tuning.toml"),
+    ] {
+        assert_refused(&mut sandbox.oxcoll(line), status, &[part]);
+    }
+    assert_refused(sandbox.oxcoll("tune").env("OXCOLL_BCAST_ALGORITHM", "knomial"), 1, &["OXCOLL_BCAST_ALGORITHM"]);
+}
+
+#[test]
+fn tune_writes_a_file_that_a_job_accepts() {
+    let sandbox = Sandbox::new();
+    let host = Host::named("mpich");
+    let ran = succeed(sandbox.oxcoll("tune exscan --min 64k --max 64k -o tuned.toml --").args(launcher(&host, 2)));
+    assert!(ran.stdout.contains("of 1 cases") && ran.stdout.contains("OXCOLL_TUNING_FILE="), "{}", ran.stdout);
+    sandbox.assert_served(sandbox.run_hello(&host).env("OXCOLL_TUNING_FILE", "tuned.toml"));
+}
+
+#[test]
+fn tune_leaves_the_old_file_when_its_budget_is_too_short() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.write("tuned.toml", "old");
+    sandbox.script("stuck", "exec sleep 600");
+    assert_refused(
+        &mut sandbox.oxcoll("tune --budget 1 -o tuned.toml --mpicc mpicc.openmpi -- ./stuck"),
+        1,
+        &["--budget 1"],
+    );
+    assert_eq!(fs::read_to_string(old).unwrap(), "old");
+}
