@@ -73,6 +73,11 @@ impl Host {
         }
     }
 
+    /// The `forms=` argument for a job whose ranks do not all share memory: the forms that oxcoll then serves.
+    pub fn forms_between_nodes(&self) -> &'static str {
+        if self.uses_pmpi() { "forms=blocking" } else { "forms=blocking,nonblocking,persistent" }
+    }
+
     /// A command in a clean environment in which this MPI's tools work.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use tempfile::TempDir;
+
+const NOBODY: u32 = 65534;
 
 /// By default a job runs under `oxcoll run`, with `OXCOLL_FALLBACK=error` and a JSON report, in an empty folder.
 #[must_use]
@@ -25,6 +28,7 @@ pub struct Job {
     around_job: Vec<OsString>,
     around_rank: Vec<OsString>,
     bare: bool,
+    oxcoll: Option<PathBuf>,
     timeout: Duration,
     folder: TempDir,
 }
@@ -48,6 +52,7 @@ impl Job {
             around_job: Vec::new(),
             around_rank: Vec::new(),
             bare: std::env::var_os("TEST_BARE").is_some(),
+            oxcoll: None,
             timeout: Duration::from_secs(180),
             folder,
         };
@@ -57,7 +62,7 @@ impl Job {
             Family::OpenMpi => {
                 job.set("OMPI_MCA_mpi_yield_when_idle", 1).set("OMPI_MCA_pml", "ob1").set("OMPI_MCA_btl", "self,vader")
             }
-            Family::Mpich => job,
+            Family::Mpich => job.set("TEST_HOST_YIELDS", 1),
         }
     }
 
@@ -112,6 +117,36 @@ impl Job {
         self
     }
 
+    /// Runs as `nobody` if the tests run as root, from copies of the command and the program that this user can read.
+    pub fn unprivileged(mut self) -> Job {
+        // SAFETY: `geteuid` has no preconditions.
+        if unsafe { libc::geteuid() } != 0 {
+            return self;
+        }
+        let folder = self.folder().to_owned();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o1777)).expect("our own folder");
+        let copy = |file: &Path| {
+            let copy = folder.join(file.file_name().expect("a file"));
+            fs::copy(file, &copy).expect("a writable temporary folder");
+            copy
+        };
+        self.program = copy(&self.program);
+        self.oxcoll = (!self.bare).then(|| copy(&crate::oxcoll()));
+        let home = folder.join("home");
+        fs::create_dir(&home).and_then(|()| chown(&home, Some(NOBODY), Some(NOBODY))).expect("root may do this");
+        let nobody = NOBODY.to_string();
+        self.around_job(["setpriv", "--reuid", &nobody, "--regid", &nobody, "--clear-groups"])
+            .set("HOME", home.display())
+            .set("XDG_CACHE_HOME", home.display())
+    }
+
+    /// Runs the job with an empty `/dev/shm` of `size`, as in a container. What the job leaves there is then listed in
+    /// the file `left-in-shm` in its folder.
+    pub fn private_shm(self, size: &str) -> Job {
+        let script = r#"mount -t tmpfs -o "size=$0" tmpfs /dev/shm || exit; "$@"; end=$?; ls -A /dev/shm >left-in-shm; exit $end"#;
+        self.around_job(["unshare", "--map-root-user", "--mount", "sh", "-c", script, size])
+    }
+
     /// A job that takes longer has hung: it is killed and the test fails. The default is three minutes.
     pub fn timeout(mut self, seconds: u64) -> Job {
         self.timeout = Duration::from_secs(seconds);
@@ -128,6 +163,17 @@ impl Job {
     pub fn run(self) -> Outcome {
         let outcome = self.run_unchecked();
         assert!(outcome.status.success(), "the job failed\n{outcome}");
+        outcome
+    }
+
+    /// Runs the job, which must succeed without leaving any call to the host.
+    #[track_caller]
+    pub fn run_served(self) -> Outcome {
+        let bare = self.bare;
+        let outcome = self.run();
+        if !bare {
+            outcome.report().assert_served();
+        }
         outcome
     }
 
@@ -165,7 +211,7 @@ impl Job {
     pub fn command(&self) -> Command {
         let mut words = self.around_job.clone();
         if !self.bare {
-            words.extend([crate::oxcoll().into(), "run".into()]);
+            words.extend([self.oxcoll.clone().unwrap_or_else(crate::oxcoll).into(), "run".into()]);
             if self.host.prefix.is_some() {
                 words.extend(["--mpicc".into(), self.host.mpicc.clone().into()]);
             }

@@ -1,6 +1,6 @@
 //! Compiles the programs in `tests/programs/`, once for each content and host.
 
-use crate::Host;
+use crate::{Family, Host};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -56,6 +56,10 @@ impl Program {
                 Some(library) => command.args(C_FLAGS).arg("-I").arg(support_folder()).arg(library).arg("-lm"),
                 None => command.args(["-O1", "-g"]),
             };
+            if support.is_some() && host.family == Family::Mpich {
+                // See `support/yield.c`.
+                command.args(["-u", "ucp_worker_progress"]);
+            }
             if let Some(prefix) = &host.prefix {
                 command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib"));
             }

@@ -1,0 +1,38 @@
+//! Everything at once, in seeded order.
+
+use oxcoll_tests::{Host, Job, hosts};
+
+fn soak(host: &Host, ranks: usize, per_node: usize, calls: usize) -> Job {
+    host.job("soak", ranks)
+        .args([format!("calls={calls}"), format!("seed={}", calls + ranks)])
+        .args((per_node < ranks).then(|| host.forms_between_nodes()))
+        .set("OXCOLL_RANKS_PER_NODE", per_node)
+}
+
+#[test]
+fn a_short_soak() {
+    for host in hosts() {
+        for (ranks, per_node, calls) in [(2, 2, 10_000), (5, 5, 2000), (4, 2, 2000)] {
+            soak(host, ranks, per_node, calls).run_served();
+        }
+    }
+}
+
+#[test]
+fn threads_soak_on_communicators_of_their_own() {
+    for host in hosts() {
+        for (ranks, per_node) in [(2, 2), (3, 2)] {
+            soak(host, ranks, per_node, 700).arg("threads=3").run_served();
+        }
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_million_calls_leave_memory_mappings_and_descriptors_flat() {
+    for host in hosts() {
+        for (ranks, per_node, calls) in [(2, 2, 1_000_000), (3, 2, 200_000), (8, 8, 100_000)] {
+            soak(host, ranks, per_node, calls).arg("flat=1").timeout(3600).run_served();
+        }
+    }
+}
