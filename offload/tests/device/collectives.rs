@@ -123,7 +123,7 @@ fn multicast_delivers_and_what_it_drops_is_repaired() {
         let bcast = |root: usize, len: usize| -> usize {
             let bytes = pattern(len, root);
             let buffer =
-                |rank| if rank == root { Blocked::holding(&bytes, 512) } else { Blocked::new(len, 100 << rank) };
+                |rank| if rank == root { Blocked::holding(&bytes, 512) } else { Blocked::new(len, 100usize << rank) };
             let buffers: Vec<_> = (0..4).map(buffer).collect();
             let calls = buffers.iter().map(|buffer| call(Collective::Bcast, buffer.view(), root, None));
             let sent = drive(calls.enumerate().map(|(rank, call)| part(&world, rank, 0, call)));
