@@ -28,7 +28,9 @@ fn run_forced(host: &Host, ranks: usize, per_node: usize, comms: &str, algorithm
     let report = job.run_served().report();
     for algorithm in algorithms {
         let rows = report.rows(algorithm.collective.name(), "blocking");
-        let ran = rows.iter().any(|row| row.algorithm.as_deref().and_then(|text| text.split(':').next()) == Some(algorithm.name));
+        let ran = rows
+            .iter()
+            .any(|row| row.algorithm.as_deref().and_then(|text| text.split(':').next()) == Some(algorithm.name));
         let applies = ranks.is_power_of_two() || !algorithm.restrictions.contains(&Restriction::PowerOfTwo);
         assert_eq!(ran, applies, "{host}: {} {} on {ranks} ranks: {rows:#?}", algorithm.collective, algorithm.name);
     }

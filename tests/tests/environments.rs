@@ -39,7 +39,8 @@ fn waiting_ranks_yield_their_cores() {
     let first: Vec<_> = allowed.trim().split([',', '-']).take(2).collect();
     for host in hosts() {
         // With the host's yielding off, 10,000 calls would take minutes unless oxcoll yields by itself.
-        let job = host.job("environments", 5).arg("parts=many_small_calls").around_job(["taskset", "-c", &first.join(",")]);
+        let job =
+            host.job("environments", 5).arg("parts=many_small_calls").around_job(["taskset", "-c", &first.join(",")]);
         job.set("OMPI_MCA_mpi_yield_when_idle", 0).unset("TEST_HOST_YIELDS").timeout(40).run_served();
     }
 }
@@ -58,15 +59,23 @@ fn files_under(folder: &Path) -> Vec<String> {
 
 #[test]
 fn a_rank_that_dies_ends_the_job_and_leaves_nothing() {
-    let deaths: [&[&str]; 5] =
-        [&["victim=0"], &["victim=2"], &["victim=1", "abort=1"], &["victim=0", "after_us=30000"], &["victim=1", "after_us=300000"]];
+    let deaths: [&[&str]; 5] = [
+        &["victim=0"],
+        &["victim=2"],
+        &["victim=1", "abort=1"],
+        &["victim=0", "after_us=30000"],
+        &["victim=1", "after_us=300000"],
+    ];
     for host in hosts() {
         for death in deaths {
             let job = host.job("death", 3).args(death).private_shm("256m").timeout(60);
             let temporary = job.folder().join("tmp");
             fs::create_dir(&temporary).expect("a writable folder");
             // Without these the hosts leave files of their own in /dev/shm.
-            let job = job.set("OMPI_MCA_btl", "self,tcp").set("OMPI_MCA_btl_tcp_if_include", "lo").set("UCX_TLS", "self,sysv");
+            let job = job
+                .set("OMPI_MCA_btl", "self,tcp")
+                .set("OMPI_MCA_btl_tcp_if_include", "lo")
+                .set("UCX_TLS", "self,sysv");
             let outcome = job.set("TMPDIR", temporary.display()).run_failing();
             assert!(!outcome.stderr.contains("FAILED"), "{outcome}");
             let in_shm = fs::read_to_string(outcome.folder().join("left-in-shm")).expect("the job was started");

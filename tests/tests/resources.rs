@@ -49,7 +49,9 @@ fn communicators_that_come_and_go_leave_nothing() {
 fn check_allreduce_scratch(bytes: usize) {
     for host in hosts() {
         for ranks in [2, 3] {
-            host.job("resources", ranks).args(["parts=allreduce_scratch_is_bounded", &format!("count={}", bytes / 4)]).run_served();
+            host.job("resources", ranks)
+                .args(["parts=allreduce_scratch_is_bounded", &format!("count={}", bytes / 4)])
+                .run_served();
         }
     }
 }
@@ -70,7 +72,11 @@ fn an_allreduce_of_1_gib_takes_little_scratch() {
 fn buffers_may_exceed_2_gib() {
     for host in hosts() {
         for per_node in [2, 1] {
-            host.job("resources", 2).arg("parts=buffers_past_two_gib").set("OXCOLL_RANKS_PER_NODE", per_node).timeout(600).run_served();
+            host.job("resources", 2)
+                .arg("parts=buffers_past_two_gib")
+                .set("OXCOLL_RANKS_PER_NODE", per_node)
+                .timeout(600)
+                .run_served();
         }
     }
 }

@@ -49,14 +49,20 @@ fn settings_that_differ_between_ranks_stop_the_job() {
 #[test]
 fn two_spellings_of_one_value_agree() {
     for host in hosts() {
-        let job = host.job("hello", 2).set_on(0, "OXCOLL_OFFLOAD_MIN_BYTES", "64k").set_on(1, "OXCOLL_OFFLOAD_MIN_BYTES", "64KiB");
+        let job = host.job("hello", 2).set_on(0, "OXCOLL_OFFLOAD_MIN_BYTES", "64k").set_on(
+            1,
+            "OXCOLL_OFFLOAD_MIN_BYTES",
+            "64KiB",
+        );
         job.set_on(0, "OXCOLL_ENABLE", "TRUE").run_served();
     }
 }
 
 #[test]
 fn tuning_files_apply_and_must_agree() {
-    let rule = |algorithm| format!("\u{feff}version = 1\r\n[[rule]]\r\ncollective = \"AllReduce\"\r\nalgorithm = \"{algorithm}\"\r\n");
+    let rule = |algorithm| {
+        format!("\u{feff}version = 1\r\n[[rule]]\r\ncollective = \"AllReduce\"\r\nalgorithm = \"{algorithm}\"\r\n")
+    };
     for host in hosts() {
         let job = || {
             let job = host.job("hello", 3).set("OXCOLL_TUNING_FILE", "ring.toml");
@@ -65,7 +71,10 @@ fn tuning_files_apply_and_must_agree() {
             }
             job
         };
-        job().run().report().assert_all("the ring", |row| row.algorithm.as_deref().is_some_and(|name| name.starts_with("ring")));
+        job()
+            .run()
+            .report()
+            .assert_all("the ring", |row| row.algorithm.as_deref().is_some_and(|name| name.starts_with("ring")));
         job().set_on(2, "OXCOLL_TUNING_FILE", "tree.toml").run_failing().assert_says(&["OXCOLL_TUNING_FILE", "rank 2"]);
     }
 }
@@ -88,7 +97,9 @@ fn a_collective_that_is_left_out_follows_the_fallback_setting() {
         };
         let silent = job("silent").run();
         assert_eq!(silent.stderr, "");
-        silent.report().assert_all("the host's just for barriers", |row| (row.path == "host") == (row.collective == "barrier"));
+        silent
+            .report()
+            .assert_all("the host's just for barriers", |row| (row.path == "host") == (row.collective == "barrier"));
         job("print").run().assert_says(&["barrier", "OXCOLL_COLLECTIVES"]);
         job("error").run_failing().assert_says(&["barrier", "OXCOLL_FALLBACK"]);
     }
@@ -101,7 +112,8 @@ fn the_report_goes_to_standard_error_or_to_a_file_named_for_the_job() {
         assert_eq!(outcome.assert_says(&["allreduce", "software"]).stdout, "1\n");
         let outcome = host.job("hello", 2).set("OXCOLL_REPORT", "job-%j.json").run();
         let names = fs::read_dir(outcome.folder()).expect("our own folder").flatten().map(|entry| entry.file_name());
-        let reports: Vec<_> = names.filter_map(|name| name.into_string().ok()).filter(|name| name.ends_with(".json")).collect();
+        let reports: Vec<_> =
+            names.filter_map(|name| name.into_string().ok()).filter(|name| name.ends_with(".json")).collect();
         assert!(matches!(reports.as_slice(), [name] if name.starts_with("job-") && !name.contains('%')), "{reports:?}");
     }
 }

@@ -6,14 +6,24 @@ use std::fs;
 #[test]
 #[ignore = "needs valgrind, and takes minutes"]
 fn valgrind_finds_no_error_or_leak_of_ours() {
-    const VALGRIND: [&str; 6] =
-        ["valgrind", "--leak-check=full", "--show-leak-kinds=definite", "--keep-debuginfo=yes", "--xml=yes", "--xml-file=valgrind-%p.xml"];
+    const VALGRIND: [&str; 6] = [
+        "valgrind",
+        "--leak-check=full",
+        "--show-leak-kinds=definite",
+        "--keep-debuginfo=yes",
+        "--xml=yes",
+        "--xml-file=valgrind-%p.xml",
+    ];
     for host in hosts() {
         for per_node in [2, 1] {
-            let job = host.job("soak", 2).args(["calls=1500", "max_bytes=100000"]).args((per_node == 1).then(|| host.forms_between_nodes()));
+            let job = host
+                .job("soak", 2)
+                .args(["calls=1500", "max_bytes=100000"])
+                .args((per_node == 1).then(|| host.forms_between_nodes()));
             let outcome = job.set("OXCOLL_RANKS_PER_NODE", per_node).around_rank(VALGRIND).timeout(1200).run_served();
             let files = fs::read_dir(outcome.folder()).expect("our own folder").flatten().map(|entry| entry.path());
-            let logs: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "xml")).collect();
+            let logs: Vec<_> =
+                files.filter(|path| path.extension().is_some_and(|extension| extension == "xml")).collect();
             assert!(logs.len() >= 2, "{outcome}");
             for log in logs {
                 let log = fs::read_to_string(log).expect("valgrind's log");
@@ -29,7 +39,8 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
 fn is_ours(error: &str) -> bool {
     let stack = error.split("</stack>").next().unwrap_or_default();
     let mut objects = stack.split("<obj>").skip(1).filter_map(|rest| rest.split("</obj>").next()?.rsplit('/').next());
-    let first = objects.find(|name| !["vgpreload", "libc.so", "ld-linux"].iter().any(|system| name.starts_with(system)));
+    let first =
+        objects.find(|name| !["vgpreload", "libc.so", "ld-linux"].iter().any(|system| name.starts_with(system)));
     first.is_some_and(|name| name.contains("oxcoll"))
 }
 
