@@ -7,7 +7,7 @@ OXCOLL := $(TARGET)/release/oxcoll
 BUILD_PACKAGES := build-essential
 OPEN_MPI_PACKAGES := openmpi-bin libopenmpi-dev
 MPICH_PACKAGES := mpich libmpich-dev
-TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran libibverbs-dev librdmacm-dev environment-modules pkg-config
+TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran iproute2 hostname libibverbs-dev librdmacm-dev environment-modules pkg-config
 
 # Cargo is parallel by itself, and MPI jobs must not compete for the cores.
 .NOTPARALLEL:
@@ -32,8 +32,23 @@ lint: test-packages ## Formatting and clippy
 test-crates: test-packages ## The tests of each crate
 	$(CARGO) test --profile checked --locked --workspace --exclude oxcoll-tests
 
+MPI_TESTS = TEST_OXCOLL="$${TEST_OXCOLL:-$(OXCOLL)}" $(CARGO) test --profile checked --locked --package oxcoll-tests
+
 test-mpi: test-packages build ## MPI programs under both hosts
-	TEST_OXCOLL="$${TEST_OXCOLL:-$(OXCOLL)}" $(CARGO) test --profile checked --locked --package oxcoll-tests
+	$(MPI_TESTS)
+
+.PHONY: test-long test-newer-hosts test-mpi4py
+
+test-long: test-newer-hosts ## test-newer-hosts, large buffers, a long soak, valgrind, hpcc and Slurm
+	@scripts/install-packages valgrind hpcc slurm-wlm git
+	$(MPI_TESTS) --tests --no-fail-fast -- --ignored --test-threads 1
+
+test-newer-hosts: test-packages build ## The MPI tests on Open MPI 5 and MPICH 5, and through PMPI on Open MPI 4.1
+	peers=$$(scripts/install-peers) && TEST_HOSTS="$$peers/openmpi5,$$peers/mpich5,openmpi:pmpi" $(MPI_TESTS) --no-fail-fast
+
+test-mpi4py: test-packages build ## mpi4py's own tests, without and with oxcoll
+	@scripts/install-packages python3-venv python3-dev
+	scripts/test-mpi4py "$(OXCOLL)" "$(TARGET)/mpi4py"
 
 .PHONY: demo bench bench-reduce
 
