@@ -20,7 +20,7 @@ build: ## Build target/release/oxcoll
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
 
-test: lint test-crates test-mpi ## Every lint and test
+test: lint test-crates test-mpi test-rdma-short ## Every lint and test
 
 test-packages:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
@@ -76,3 +76,19 @@ bench-reduce: ## Time the reduction kernels beside a plain loop
 dist: ## An archive in dist/ whose binaries need only glibc 2.28
 	@scripts/install-packages $(BUILD_PACKAGES)
 	CARGO="$(CARGO)" scripts/dist dist
+
+.PHONY: test-rdma test-rdma-short bench-rdma
+
+RDMA_PACKAGES := ibverbs-providers libibverbs1 librdmacm1
+
+test-rdma: test-packages build ## The verbs tests, on this machine's adapter or else under Soft-RoCE
+	@scripts/install-packages $(RDMA_PACKAGES)
+	CARGO="$(CARGO)" scripts/test-rdma
+
+test-rdma-short: test-packages build
+	@scripts/install-packages $(RDMA_PACKAGES)
+	CARGO="$(CARGO)" scripts/test-rdma short::
+
+bench-rdma: build ## Time and packets beside Open MPI over UCX, on the same device
+	@scripts/install-packages $(OPEN_MPI_PACKAGES) $(RDMA_PACKAGES)
+	RANKS="$(RANKS)" scripts/compare-rdma

@@ -47,6 +47,14 @@ fn a_message_can_be_longer_than_every_queue() {
 }
 
 #[test]
+fn a_message_can_be_longer_than_soft_roce_allows_one_request() {
+    let bytes = pattern((8 << 20) + 5, 1);
+    let target = Blocked::new(bytes.len(), WHOLE);
+    World::new(2, &[]).transfer(View::of_bytes(&bytes), Sink::Store(target.view())).unwrap();
+    assert!(target.holds(&bytes));
+}
+
+#[test]
 fn each_side_packs_only_if_its_own_blocks_are_short() {
     const LEN: usize = 255 * 256;
     for (from, to) in [(256, 256), (255, 256), (256, 255), (255, 255), (WHOLE, 512)] {
