@@ -26,7 +26,7 @@ pub enum Via {
 
 impl Via {
     pub fn best(mpi: &Installation) -> Via {
-        if mpi.has_developer_headers { Via::Component } else { Via::Pmpi }
+        if mpi.takes_components { Via::Component } else { Via::Pmpi }
     }
 
     pub fn file_name(self) -> &'static str {
@@ -151,7 +151,7 @@ fn prebuilt(wanted: &Wanted) -> Vec<(PathBuf, Installation)> {
 pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
     if via == Via::Component {
         ensure!(mpi.family == Family::OpenMpi, "{mpi} has no components; leave out --via");
-        ensure!(mpi.has_developer_headers, "{mpi} ({}) lacks its developer headers; pass --via pmpi", mpi.mpicc);
+        ensure!(mpi.takes_components, "{mpi} ({}) lacks developer headers or dlopen; pass --via pmpi", mpi.mpicc);
     }
     let scratch = cache.scratch()?;
     let folder = scratch.path();

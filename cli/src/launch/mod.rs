@@ -90,6 +90,9 @@ impl Job {
             },
         };
         let glue = Glue::find(&wanted, options.via)?;
+        if let Some(family) = family.filter(|&family| family != glue.mpi.family) {
+            bail!("{} is {family}'s launcher, but {} is {}", typed[0].display(), glue.mpi.mpicc, glue.mpi);
+        }
         for program in &programs {
             if let Some((library, family)) = Linkage::of(program).as_ref().and_then(Linkage::mpi) {
                 ensure!(

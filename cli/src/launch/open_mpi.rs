@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::line::{LauncherOption, Line, Part, assignment, split_assignment, split_list};
 use super::mca::{self, Parameters};
@@ -29,7 +29,12 @@ pub fn forward(
         let delimiter = parameters.get(&["mca_base_env_list_delimiter"]).and_then(|text| text.as_bytes().first());
         let delimiter = delimiter.copied().unwrap_or(b';');
         let mut theirs = split_list(list, delimiter);
-        let ours = missing_exports(theirs.iter_mut().collect(), variables, additions);
+        let mut ours = missing_exports(theirs.iter_mut().collect(), variables, additions);
+        for (name, value) in variables {
+            if let Some(export) = ours.iter_mut().find(|export| *export == name.as_str()) {
+                *export = list_item(name, value, delimiter)?;
+            }
+        }
         mca::set(line, &ENV_LIST, &[ours, theirs].concat().join(OsStr::from_bytes(&[delimiter])));
         return Ok(());
     }
@@ -41,6 +46,16 @@ pub fn forward(
         export(part, variables, additions);
     }
     Ok(())
+}
+
+/// Open MPI 4 loses a variable that the list only names if its value has a `=`, and shows the list to a remote shell.
+fn list_item(name: &str, value: &OsStr, delimiter: u8) -> Result<OsString> {
+    if !value.as_bytes().contains(&b'=') {
+        return Ok(name.into());
+    }
+    let is_plain = !value.as_bytes().iter().any(|byte| *byte == delimiter || b"$\"`\\\n".contains(byte));
+    ensure!(is_plain, "mca_base_env_list cannot carry the value of {name}; use -x in place of that list");
+    Ok(assignment(name, value))
 }
 
 /// Merges `additions` into the user's own exports, and gives those that are still needed.
@@ -85,7 +100,7 @@ fn copy_app_file(path: &OsStr, variables: &[(String, OsString)], additions: &[Ad
         let mut part = Part::new(&words);
         export(&mut part, variables, additions);
         let words: Vec<_> = part.into_words().collect();
-        anyhow::ensure!(
+        ensure!(
             !words.iter().any(|word| word.as_bytes().contains(&b' ')),
             "an --app file cannot carry a library path with a space; set OXCOLL_CACHE_DIR to a path without one"
         );

@@ -20,8 +20,8 @@ pub struct Installation {
     pub mpicc: Mpicc,
     pub family: Family,
     pub version: String,
-    /// Whether an MCA component can be built.
-    pub has_developer_headers: bool,
+    /// Whether an MCA component can be built and loaded.
+    pub takes_components: bool,
     /// The folder of Open MPI's system-wide parameter files.
     pub configuration: Option<PathBuf>,
     library: Option<Witness>,
@@ -143,6 +143,6 @@ fn probe(mpicc: &Mpicc, folder: &Path) -> Result<Installation> {
     let configuration =
         paths.iter().flat_map(|text| text.lines()).find_map(|line| line.strip_prefix("path:sysconfdir:"));
     let configuration = configuration.map(|folder| folder.trim_matches('"').into());
-    let has_developer_headers = fact("oxcoll_developer_headers").is_some();
-    Ok(Installation { mpicc: mpicc.clone(), family, version, has_developer_headers, configuration, library, header })
+    let takes_components = fact("oxcoll_takes_components").is_some();
+    Ok(Installation { mpicc: mpicc.clone(), family, version, takes_components, configuration, library, header })
 }

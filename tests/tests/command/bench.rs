@@ -79,7 +79,7 @@ fn bad_arguments_are_refused() {
     for (line, status, part) in [
         ("bench allreduc", 1, "allreduce"),
         ("bench --min 1m --max 1k", 1, "--min"),
-        ("bench --max 4g", 2, "1g"),
+        ("bench --max 4g", 2, "1GiB"),
         ("bench --factor 1", 1, "--factor"),
         ("bench --factor nan", 1, "--factor"),
         ("bench allreduce --layout strided", 1, "contiguous"),

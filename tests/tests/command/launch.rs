@@ -6,7 +6,7 @@ use oxcoll_tests::{Family, Host};
 
 use crate::sandbox::*;
 
-const AWKWARD: &str = "/a b/'c' \"d\" $e,f=g.json";
+const AWKWARD: &str = "/a b/'c' \"d\" $e,f;g.json";
 
 #[test]
 fn status_output_and_arguments_are_the_jobs_own() {
@@ -88,7 +88,8 @@ fn remote(sandbox: &Sandbox, host: &Host) -> Command {
         Family::Mpich => "-genvnone -localhost 127.0.0.1 -hosts 127.0.0.2 -launcher ssh -launcher-exec",
     }));
     command.arg(ssh);
-    sandbox.script("show", "echo \"$OXCOLL_REPORT|$MINE|$LD_PRELOAD\"");
+    command.env("OXCOLL_LOG", "oxcoll=off");
+    sandbox.script("show", "echo \"$OXCOLL_REPORT|$OXCOLL_LOG|$MINE|$LD_PRELOAD\"");
     command
 }
 
@@ -98,7 +99,7 @@ fn assert_forwarded(command: &mut Command, ranks: usize, mine: &str, preload: &s
     let ran = succeed(command);
     assert_eq!(ran.stdout.lines().count(), ranks, "{}", ran.stdout);
     for line in ran.stdout.lines() {
-        let ours = line.strip_prefix(&format!("{AWKWARD}|{mine}|{preload}")).unwrap_or_else(|| panic!("{line}"));
+        let ours = line.strip_prefix(&format!("{AWKWARD}|oxcoll=off|{mine}|{preload}")).unwrap_or_else(|| panic!("{line}"));
         assert!(ours.ends_with("liboxcoll_pmpi.so") && !ours.contains(':'), "{line}");
     }
 }
