@@ -94,6 +94,21 @@ impl<'a> View<'a> {
         self.root.is_none().then_some(self.address)
     }
 
+    /// The buffer argument with which MPI would name this window, if the window is whole items of `datatype` in that
+    /// type's own layout. A view made from `datatype` and cut between items always is.
+    #[inline]
+    pub fn origin_as(&self, datatype: &Datatype) -> Option<*mut u8> {
+        let size = datatype.size();
+        if size == 0 || !self.len.is_multiple_of(size) || !self.offset.is_multiple_of(size) {
+            return None;
+        }
+        let (origin, expected) = datatype.root(self.len / size);
+        let is_one_of = |count| self.root.zip(datatype.root(count).1).is_some_and(|(a, b)| std::ptr::eq(a, b));
+        let matches = if self.root.is_none() { expected.is_none() } else { is_one_of(1) || is_one_of(2) };
+        let first = datatype.extent().wrapping_mul((self.offset / size) as i64).wrapping_sub(origin);
+        matches.then(|| self.address.wrapping_offset(first as isize))
+    }
+
     /// Whether both are known to be the very same bytes in the same order. Views of one type and count always are.
     #[inline]
     pub fn same_as(&self, other: View) -> bool {

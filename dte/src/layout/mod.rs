@@ -52,7 +52,6 @@ pub(crate) enum Shape {
 pub(crate) struct Loop {
     pub stride: i64,
     pub body: Arc<Node>,
-    #[allow(dead_code)]
     pub plan: Plan,
 }
 
@@ -91,6 +90,9 @@ impl Layout {
     }
 
     pub fn shifted(self, by: i64) -> Result<Layout> {
+        if self.node.size == 0 {
+            return Ok(self);
+        }
         Ok(Layout { origin: narrow(self.origin as i128 + by as i128)?, node: self.node })
     }
 
