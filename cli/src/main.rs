@@ -4,13 +4,16 @@ mod bench;
 mod cache;
 mod doctor;
 mod env;
+mod explain;
 mod files;
 mod glue;
+mod info;
 mod install;
 mod launch;
 mod mpi;
 mod payload;
 mod process;
+mod reference;
 mod run;
 mod tune;
 
@@ -24,6 +27,10 @@ use clap::Parser;
 enum Command {
     /// Run a launcher's command line with oxcoll loaded on every rank
     Run(run::Args),
+    /// Show the path and algorithm that a call gets, and the setting or rule that decides
+    Explain(explain::Args),
+    /// List the settings, algorithms, devices and MPIs
+    Info(info::Args),
     /// Time collectives with and without oxcoll
     Bench(bench::Args),
     /// Measure this machine, and write a tuning file
@@ -44,6 +51,8 @@ fn main() -> ExitCode {
     let failure = if matches!(command, Command::Run(_)) { LAUNCH_FAILED } else { 1 };
     let outcome = match command {
         Command::Run(args) => run::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Info(args) => info::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Tune(args) => tune::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -153,7 +153,6 @@ impl fmt::Display for Found {
 }
 
 /// The MPIs on `PATH`.
-#[allow(dead_code)]
 pub fn found() -> Vec<Found> {
     let describe = |mpicc: Mpicc| match crate::glue::installation(&mpicc) {
         Ok(mpi) => Found { mpicc, name: Some(mpi.to_string()), via: Some(crate::glue::Via::best(&mpi)), problem: None },
