@@ -66,11 +66,11 @@ impl User<'_> {
 
     /// The address to give the function, if it can work on `view` where it is.
     fn origin_of(self, view: View) -> Option<*mut u8> {
-        let first_byte = |view: View| view.runs().next().map(|(address, _)| address);
-        // SAFETY: neither view is read or written.
-        let items_at = |origin| unsafe { View::new(origin, self.datatype, view.len() / self.datatype.size()) };
-        let origin = first_byte(view)?.wrapping_sub(first_byte(items_at(std::ptr::null_mut()))?);
-        let origin = Some(std::ptr::with_exposed_provenance_mut(origin)).filter(|&at| items_at(at).same_as(view))?;
+        // One padded item looks like packed bytes, but among those its padding would be another item's data.
+        if view.as_contiguous().is_some() && !self.datatype.is_contiguous() {
+            return None;
+        }
+        let origin = view.origin_as(self.datatype)?;
         // The members' types are unknown, but their alignment divides the extent.
         let alignment = 1 << (self.datatype.extent() as usize | MALLOC_ALIGNMENT).trailing_zeros();
         origin.addr().is_multiple_of(alignment).then_some(origin)

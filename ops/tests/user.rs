@@ -169,11 +169,30 @@ fn items_in_their_own_layout_are_not_copied() {
     for words in [Words::new([0], 8), Words::new([1 << 20], 8), Words::new([0, 16], 24)] {
         let [left, right, _] = operands(10 * words.offsets.len());
         let (mut left, mut right) = (words.lay_out(&left), words.lay_out(&right));
-        let origins = (left.origin().addr(), right.origin().addr());
-        let into = right.view();
-        words.reduction().combine(into, left.view(), into);
-        assert_eq!(*words.last.lock().unwrap(), origins);
+        let fourth =
+            [&mut left, &mut right].map(|buffer| buffer.origin().addr() + 3 * words.datatype.extent() as usize);
+        let size = words.datatype.size();
+        let [left, into] = [left.view(), right.view()].map(|view| view.slice(3 * size, 5 * size));
+        words.reduction().combine(into, left, into);
+        assert_eq!(*words.last.lock().unwrap(), fourth.into());
     }
+}
+
+#[test]
+fn assigning_a_padded_struct_spares_the_next_packed_item() {
+    struct Assign;
+    impl UserOp for Assign {
+        unsafe fn apply(&self, input: *const u8, inout: *mut u8, count: usize) {
+            // SAFETY: the items are structs of 16 bytes.
+            unsafe { inout.copy_from(input, 16 * count) }
+        }
+    }
+    #[repr(align(16))]
+    struct Packed([u8; 24]);
+    let (left, mut right) = (Packed([1; 24]), Packed([2; 24]));
+    let (double_int, into) = (Datatype::of_element(Element::F64Int), View::of_bytes_mut(&mut right.0[..12]));
+    Reduction::user(&Assign, &double_int, false).combine(into, View::of_bytes(&left.0[..12]), into);
+    assert_eq!(right.0.as_slice(), [[1; 12], [2; 12]].concat());
 }
 
 #[test]
