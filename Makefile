@@ -92,3 +92,13 @@ test-rdma-short: test-packages build
 bench-rdma: build ## Time and packets beside Open MPI over UCX, on the same device
 	@scripts/install-packages $(OPEN_MPI_PACKAGES) $(RDMA_PACKAGES)
 	RANKS="$(RANKS)" scripts/compare-rdma
+
+.PHONY: test-sanitizers test-openmpi5-component
+
+test-sanitizers: test-packages build ## The glue under AddressSanitizer and UBSan, on both hosts
+	$(CARGO) test --profile checked --locked --package oxcoll-tests --test hosts -- --ignored
+
+test-openmpi5-component: test-packages build ## The component in Debian 13's Open MPI 5; needs root
+	TEST_HOSTS=openmpi $(CARGO) --config 'target."cfg(unix)".runner="$(CURDIR)/scripts/in-debian13"' \
+		test --profile checked --locked --package oxcoll-tests \
+		--test hosts --test fortran --test collectives --test programs

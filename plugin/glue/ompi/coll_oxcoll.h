@@ -8,6 +8,17 @@
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #include "ompi_config.h"
 
+#ifdef MCA_threads_base_include_HEADER
+#if !__has_include(MCA_threads_base_include_HEADER)
+#undef MCA_threads_base_include_HEADER
+#undef MCA_threads_mutex_base_include_HEADER
+#undef MCA_threads_tsd_base_include_HEADER
+#define MCA_threads_base_include_HEADER "ompi/threads_stand_in.h"
+#define MCA_threads_mutex_base_include_HEADER MCA_threads_base_include_HEADER
+#define MCA_threads_tsd_base_include_HEADER MCA_threads_base_include_HEADER
+#endif
+#endif
+
 #include "ompi/attribute/attribute.h"
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"

@@ -99,7 +99,8 @@ fn assert_forwarded(command: &mut Command, ranks: usize, mine: &str, preload: &s
     let ran = succeed(command);
     assert_eq!(ran.stdout.lines().count(), ranks, "{}", ran.stdout);
     for line in ran.stdout.lines() {
-        let ours = line.strip_prefix(&format!("{AWKWARD}|oxcoll=off|{mine}|{preload}")).unwrap_or_else(|| panic!("{line}"));
+        let ours =
+            line.strip_prefix(&format!("{AWKWARD}|oxcoll=off|{mine}|{preload}")).unwrap_or_else(|| panic!("{line}"));
         assert!(ours.ends_with("liboxcoll_pmpi.so") && !ours.contains(':'), "{line}");
     }
 }
