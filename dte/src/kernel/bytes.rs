@@ -1,9 +1,9 @@
 //! Copies of one run. The C library's `memcpy` costs a call for a few bytes, and for many it uses `rep movsb`, which is
 //! slow on lines that another core owns.
 
-use std::mem::MaybeUninit;
-
 use super::cpu::{LINE, Wide};
+
+const VECTOR: usize = size_of::<Wide>();
 
 /// Copies exactly `N` bytes.
 #[inline(always)]
@@ -22,18 +22,12 @@ pub(super) unsafe fn both_ends<const N: usize>(dst: *mut u8, src: *const u8, len
     }
 }
 
-/// Copies `N` vectors, all loads first.
+/// Copies `N` vectors in ascending order, which one copy of their size would not promise.
 #[inline(always)]
 unsafe fn vectors<const N: usize>(dst: *mut u8, src: *const u8) {
-    // SAFETY: the caller's. Padding may be uninitialised, hence `MaybeUninit`.
-    unsafe {
-        let mut loaded = [MaybeUninit::<Wide>::uninit(); N];
-        for (i, vector) in loaded.iter_mut().enumerate() {
-            *vector = src.cast::<MaybeUninit<Wide>>().add(i).read_unaligned();
-        }
-        for (i, vector) in loaded.into_iter().enumerate() {
-            dst.cast::<MaybeUninit<Wide>>().add(i).write_unaligned(vector);
-        }
+    for i in 0..N {
+        // SAFETY: the caller's.
+        unsafe { exactly::<VECTOR>(dst.add(i * VECTOR), src.add(i * VECTOR)) }
     }
 }
 
@@ -41,7 +35,6 @@ unsafe fn vectors<const N: usize>(dst: *mut u8, src: *const u8) {
 /// every 128 bytes.
 #[inline(always)]
 pub(super) unsafe fn long(dst: *mut u8, src: *const u8, len: usize, each_step: impl Fn(usize)) {
-    const VECTOR: usize = size_of::<Wide>();
     // SAFETY: every move lies inside `len` bytes.
     unsafe {
         let mut done = dst.addr().wrapping_neg() % VECTOR;
