@@ -129,10 +129,9 @@ impl Args {
             ensure!(self.ranks >= 2, "an intercommunicator has at least 2 ranks");
         }
 
-        let is_sized = collective.has_shared_size()
-            && (!self.inter
-                || collective.is_reduction()
-                || matches!(collective, Collective::Barrier | Collective::Bcast));
+        // The two groups may use different block sizes, and `MPI_PROC_NULL` ranks of a rooted call know none.
+        let is_symmetric = collective == Collective::Barrier || (collective.is_reduction() && !collective.is_rooted());
+        let is_sized = collective.has_shared_size() && (!self.inter || is_symmetric);
         let bytes = is_sized.then(|| if collective == Collective::Barrier { 0 } else { self.bytes.unwrap_or(8) });
         let op = self.op_kind(collective)?;
         let unit = op.map_or(1, |_| self.element.element().size());

@@ -60,7 +60,7 @@ fn every_call() -> Vec<Query> {
                 let query = Query { form, ranks, nodes, op, ..call(collective, 0) };
                 calls.push(query);
                 if ranks > 1 && !collective.is_neighbor() && !matches!(collective, Scan | Exscan) {
-                    let is_sized = collective.is_reduction() || matches!(collective, Barrier | Bcast);
+                    let is_sized = collective == Barrier || (collective.is_reduction() && collective != Reduce);
                     calls.push(Query { inter: true, bytes: query.bytes.filter(|_| is_sized), ..query });
                 }
             }
@@ -187,7 +187,9 @@ fn the_offload_mode_and_the_adapter_decide_before_thresholds() {
 
     let why = Reason::new(ReasonCode::PortDown, "rank 3: mlx5_0:1");
     let settings = settings("", "collective = 'bcast', path = 'offload', algorithm = 'multicast'");
-    let decision = Selector::new(&settings, Adapter::Unusable(why.clone())).unwrap().decide(&call(Bcast, 8));
+    let without_adapter = Selector::new(&settings, Adapter::Unusable(why.clone())).unwrap();
+    assert_eq!(path(&without_adapter, one_node), (Path::Software, "single-node"));
+    let decision = without_adapter.decide(&call(Bcast, 8));
     assert_eq!((decision.path, decision.reason), (Path::Software, why));
     assert!(!decision.choice.unwrap().algorithm.needs_adapter());
 }

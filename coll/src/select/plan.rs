@@ -28,7 +28,7 @@ pub(super) struct Served {
 enum Offload {
     Never(Reason),
     Required(Reason),
-    Auto { thresholds: Vec<(Threshold, Reason)>, single_node: Reason, between_nodes: Reason },
+    Auto { single_node: Reason, adapter: Adapter, thresholds: Vec<(Threshold, Reason)>, between_nodes: Reason },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -104,9 +104,10 @@ impl Offload {
             |code| Reason::new(code, format!("{}={}", call.offload.scope.variable("OFFLOAD"), call.offload.value));
         match (call.offload.value, adapter) {
             (OffloadMode::Off, _) => Offload::Never(mode(ReasonCode::OffloadOff)),
-            (_, Adapter::Unusable(reason)) => Offload::Never(reason.clone()),
-            (OffloadMode::Require, _) => Offload::Required(mode(ReasonCode::Required)),
+            (OffloadMode::Require, Adapter::Unusable(reason)) => Offload::Never(reason.clone()),
+            (OffloadMode::Require, Adapter::Usable) => Offload::Required(mode(ReasonCode::Required)),
             (OffloadMode::Auto | OffloadMode::Expect, _) => Offload::Auto {
+                adapter: adapter.clone(),
                 thresholds: thresholds(call),
                 single_node: Reason::new(ReasonCode::SingleNode, "all ranks are on one node"),
                 between_nodes: mode(ReasonCode::BetweenNodes),
@@ -192,6 +193,7 @@ impl Served {
             Offload::Never(reason) => return (Path::Software, reason),
             Offload::Required(reason) => return (Path::Offload, reason),
             Offload::Auto { single_node, .. } if query.nodes <= 1 => return (Path::Software, single_node),
+            Offload::Auto { adapter: Adapter::Unusable(reason), .. } => return (Path::Software, reason),
             Offload::Auto { thresholds, between_nodes, .. } => (thresholds, between_nodes),
         };
         if let Some((_, reason)) = thresholds.iter().find(|(threshold, _)| !threshold.admits(query, size)) {
