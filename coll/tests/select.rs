@@ -1,8 +1,5 @@
 //! Which setting or rule decides a call's path and algorithm.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use oxcoll_coll::select::{Adapter, Decision, Path, Reason, ReasonCode, Selector};
 use oxcoll_coll::{OpKind, Query, catalog};
 use oxcoll_config::Collective::{Allreduce, Alltoallv, Barrier, Bcast, Exscan, Reduce, Scan};
@@ -250,33 +247,14 @@ fn reason_codes_are_distinct() {
     assert_eq!(codes.len(), ReasonCode::ALL.len());
 }
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are those that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        // SAFETY: `alloc` got the block from `System`.
-        unsafe { System.dealloc(address, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 #[test]
 fn a_warm_decision_allocates_nothing() {
     let selector = selector("OFFLOAD_MIN_BYTES=1k", "collective = 'reduce', path = 'host'");
     let calls = every_call();
-    calls.iter().for_each(|query| drop(selector.decide(query)));
-    let before = ALLOCATIONS.get();
-    calls.iter().for_each(|query| drop(selector.decide(&Query { bytes: query.bytes.map(|_| 1 << 20), ..*query })));
-    assert_eq!(ALLOCATIONS.get(), before);
+    let allocations_at = |bytes| {
+        let decide = |query: &Query| drop(selector.decide(&Query { bytes: query.bytes.map(|_| bytes), ..*query }));
+        allocation_counter::measure(|| calls.iter().for_each(decide)).count_total
+    };
+    assert_ne!(allocations_at(8), 0);
+    assert_eq!(allocations_at(1 << 20), 0);
 }
