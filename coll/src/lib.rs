@@ -11,6 +11,7 @@ mod link;
 mod query;
 pub mod select;
 mod shape;
+pub mod sim;
 
 pub use call::{Blocks, Call, Root};
 pub use catalog::{Algorithm, Choice, ChoiceError, Parameter, Parameters, Restriction};

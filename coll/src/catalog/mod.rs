@@ -43,6 +43,11 @@ impl Algorithm {
         0..=self.restrictions.iter().filter_map(|restriction| restriction.most_bytes(query)).min().unwrap_or(usize::MAX)
     }
 
+    #[cfg(test)]
+    pub(crate) fn relabelled(&self, collective: Collective) -> Algorithm {
+        Algorithm { collective, ..*self }
+    }
+
     pub fn with_defaults(&'static self) -> Choice {
         Choice { algorithm: self, parameters: Parameters::defaults(self.parameters) }
     }

@@ -52,7 +52,7 @@ where
         free: u32::MAX >> (32 - width.clamp(1, N)),
         running: 0,
         slots: MaybeUninit::uninit(),
-        pinned: PhantomPinned,
+        _pinned: PhantomPinned,
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) struct Window<I: Iterator, const N: usize> {
     /// A bit for each slot that holds one.
     running: u32,
     slots: MaybeUninit<[I::Item; N]>,
-    pinned: PhantomPinned,
+    _pinned: PhantomPinned,
 }
 
 impl<I: Iterator, const N: usize> Window<I, N> {

@@ -1,0 +1,163 @@
+//! Every row of the catalog, in the simulator.
+
+use oxcoll_coll::sim::{Error, InPlace, Machine, Operation, Scenario, Team};
+use oxcoll_coll::{Algorithm, Choice, Fault, Place, Restriction, catalog};
+use oxcoll_config::Collective;
+
+const RANKS: [usize; 11] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 33];
+const COUNTS: [usize; 5] = [1, 2, 7, 37, 150];
+const OPERATIONS: [Operation; 3] = [Operation::Ordered, Operation::Sum, Operation::FloatSum];
+const IN_PLACE: [InPlace; 3] = [InPlace::None, InPlace::All, InPlace::Mixed];
+
+/// A small seeded source of choices.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, end: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % end
+    }
+
+    fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())]
+    }
+}
+
+/// The row with random values for its parameters. Segments are short, so that there are several.
+fn varied(algorithm: &'static Algorithm, dice: &mut Dice) -> Choice {
+    let mut text = format!("{}:", algorithm.name);
+    for parameter in algorithm.parameters {
+        let (least, most) = (*parameter.range.start(), *parameter.range.end());
+        let values = if parameter.is_size() { [40, 100, 333, 512] } else { [least, least + 1, least + 2, most] };
+        let value = if dice.below(5) == 0 { parameter.default } else { dice.one_of(&values).min(most) };
+        text += &format!("{}={value},", parameter.name);
+    }
+    catalog::parse(algorithm.collective, &text).unwrap()
+}
+
+/// One node, even and uneven nodes, round-robin, and random places.
+fn placements(ranks: usize, dice: &mut Dice) -> Vec<Team> {
+    let team = |place: &mut dyn FnMut(u32) -> [u32; 3]| {
+        Team::intra((0..ranks as u32).map(place).map(|[node, numa, cache]| Place { node, numa, cache }).collect())
+    };
+    vec![
+        team(&mut |rank| [7, rank / 4, rank / 2]),
+        team(&mut |rank| [rank, 0, 0]),
+        team(&mut |rank| [9 - rank / 4, rank / 2 % 2, 0]),
+        team(&mut |rank| [rank.isqrt(), rank / 3, rank / 3]),
+        team(&mut |rank| [rank % 3, rank % 2, rank / 12]),
+        team(&mut |_| [3, 2, 2].map(|end| dice.below(end) as u32)),
+    ]
+}
+
+/// Grids with dimensions of size 1 and 2, and graphs with duplicate edges, loops, null ends and high degrees.
+fn topologies(ranks: usize, dice: &mut Dice) -> Vec<Team> {
+    let rows = (1..=3).rfind(|rows| ranks.is_multiple_of(*rows)).unwrap();
+    let mut graph = |edges: usize| {
+        let mut end = || Some(dice.below(ranks + 1)).filter(|&rank| rank < ranks);
+        Team::graph(ranks, &(0..edges).map(|_| (end(), end())).collect::<Vec<_>>())
+    };
+    vec![
+        Team::grid(&[(ranks, true), (1, true), (1, false)]),
+        Team::grid(&[(rows, true), (ranks / rows, false)]),
+        Team::grid(&[(ranks / rows, true), (rows, true), (1, true)]),
+        graph(2 * ranks),
+        graph(if ranks < 6 { 100 * ranks } else { 5 * ranks }),
+    ]
+}
+
+fn teams(algorithm: &Algorithm, ranks: usize, dice: &mut Dice) -> Vec<Team> {
+    if algorithm.restrictions.contains(&Restriction::Inter) {
+        let firsts = [1, ranks / 3, ranks / 2, ranks - 1].into_iter().filter(|first| (1..ranks).contains(first));
+        firsts.map(|first| Team::inter(first, ranks - first)).collect()
+    } else if algorithm.collective.is_neighbor() {
+        topologies(ranks, dice)
+    } else {
+        placements(ranks, dice)
+    }
+}
+
+/// Calls `check` with scenarios that the row applies to: `rounds` for each rank count, and more to reach every root.
+fn for_scenarios(algorithm: &'static Algorithm, rounds: usize, mut check: impl FnMut(&Scenario<'_>) -> Option<String>) {
+    let mut dice = Dice(algorithm.collective as u64);
+    let mut checked = 0;
+    for ranks in RANKS {
+        let teams = teams(algorithm, ranks, &mut dice);
+        let rounds = if ranks > 9 { rounds / 3 } else { rounds };
+        let rounds = if algorithm.collective.is_rooted() { rounds.max(ranks) } else { rounds };
+        for (round, team) in teams.iter().cycle().take(rounds).enumerate() {
+            let mut scenario = Scenario {
+                root: round % ranks,
+                operation: OPERATIONS[round % 3],
+                in_place: IN_PLACE[(round + round / 3) % 3],
+                seed: dice.below(1 << 30) as u64,
+                ..Scenario::new(
+                    team,
+                    varied(algorithm, &mut dice),
+                    dice.one_of(&COUNTS[..if ranks > 9 { 4 } else { 5 }]),
+                )
+            };
+            if algorithm.unmet(&scenario.query()).is_some() {
+                scenario.operation = Operation::Sum;
+            }
+            if algorithm.unmet(&scenario.query()).is_some() {
+                continue;
+            }
+            if let Some(fault) = check(&scenario) {
+                let Scenario { choice, count, root, operation, in_place, seed, .. } = scenario;
+                panic!(
+                    "{choice:?} on {ranks} ranks, round {round}, count {count}, root {root}, {operation:?}, in place \
+                     {in_place:?}, seed {seed}: {fault}"
+                );
+            }
+            checked += 1;
+        }
+    }
+    assert!(checked >= rounds, "{:?} was hardly run", algorithm.with_defaults());
+}
+
+#[test]
+fn is_right_under_shuffled_delivery() {
+    // More rounds make a longer search.
+    let rounds = std::env::var("OXCOLL_TEST_ROUNDS").map_or(36, |rounds| rounds.parse().unwrap());
+    for algorithm in catalog::all() {
+        for_scenarios(algorithm, rounds, |scenario| match scenario.shuffle() {
+            Err(error) => Some(error.to_string()),
+            Ok(run) => {
+                let must_agree = algorithm.collective == Collective::Allreduce && !scenario.query().inter;
+                let agree = run.results.iter().all(|result| *result == run.results[0]);
+                (must_agree && !agree).then(|| "ranks have different bits".to_owned())
+            }
+        });
+    }
+}
+
+#[test]
+fn is_right_in_virtual_time() {
+    let machine = Machine { eager_bytes: 64, ..Machine::cluster(11, 3) };
+    let reads_data = |row: &Algorithm| {
+        row.name == "bruck" && matches!(row.collective, Collective::Alltoallv | Collective::Alltoallw)
+    };
+    for algorithm in catalog::all().filter(|row| !reads_data(row)) {
+        for_scenarios(algorithm, 6, |scenario| scenario.time(&machine).err().map(|error| error.to_string()));
+    }
+}
+
+#[test]
+fn leaves_nobody_waiting_when_a_rank_has_no_memory() {
+    let mut failures = 0;
+    for algorithm in catalog::all() {
+        for_scenarios(algorithm, 3, |scenario| {
+            let starved = scenario.seed as usize % scenario.team.ranks();
+            match (Scenario { starved: Some(starved), ..*scenario }).shuffle() {
+                Ok(_) => None,
+                Err(Error::Fault { rank, fault: Fault::NoMemory { .. } }) if rank == starved => {
+                    failures += 1;
+                    None
+                }
+                Err(error) => Some(error.to_string()),
+            }
+        });
+    }
+    assert!(failures > 100);
+}
