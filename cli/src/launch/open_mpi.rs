@@ -42,8 +42,14 @@ pub fn forward(
         option.values[0] = copy_app_file(&option.values[0], variables, additions)?;
         return Ok(());
     }
-    for part in &mut line.parts {
-        export(part, variables, additions);
+    // From Open MPI 5 on, the first program's exports hold for the others too.
+    let shares_exports = !mpi.version.starts_with(['2', '3', '4']);
+    let mut shared = Vec::new();
+    for (index, part) in line.parts.iter_mut().enumerate() {
+        export(part, variables, additions, &shared);
+        if index == 0 && shares_exports {
+            shared = exports_of(part).map(|export| export.clone()).collect();
+        }
     }
     Ok(())
 }
@@ -79,11 +85,17 @@ fn missing_exports(
     missing
 }
 
-fn export(part: &mut Part, variables: &[(String, OsString)], additions: &[Addition]) {
-    let theirs =
-        part.options.iter_mut().filter(|option| option.name() == "x").flat_map(|option| option.values.first_mut());
-    let missing = missing_exports(theirs.collect(), variables, additions);
-    let exports = missing.into_iter().map(|export| LauncherOption::new("-x", [export]));
+fn exports_of(part: &mut Part) -> impl Iterator<Item = &mut OsString> {
+    part.options.iter_mut().filter(|option| option.name() == "x").flat_map(|option| option.values.first_mut())
+}
+
+/// An export in `shared` is repeated in place of ours, which would override it.
+fn export(part: &mut Part, variables: &[(String, OsString)], additions: &[Addition], shared: &[OsString]) {
+    let missing = missing_exports(exports_of(part).collect(), variables, additions);
+    let exports = missing.iter().map(|ours| {
+        let same_name = shared.iter().find(|export| split_assignment(export).0 == split_assignment(ours).0);
+        LauncherOption::new("-x", [same_name.unwrap_or(ours).clone()])
+    });
     part.options.splice(0..0, exports);
 }
 
@@ -98,7 +110,7 @@ fn copy_app_file(path: &OsStr, variables: &[(String, OsString)], additions: &[Ad
             continue;
         }
         let mut part = Part::new(&words);
-        export(&mut part, variables, additions);
+        export(&mut part, variables, additions, &[]);
         let words: Vec<_> = part.into_words().collect();
         ensure!(
             !words.iter().any(|word| word.as_bytes().contains(&b' ')),
