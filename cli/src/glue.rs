@@ -169,9 +169,7 @@ pub fn build(mpi: &Installation, via: Via, cache: &Cache) -> Result<Vec<u8>> {
         // It finds the host at run time, and must not bring a libmpi into the processes that it is preloaded into.
         arguments.push("-Wl,--as-needed");
     }
-    // Open MPI 5's headers include PMIx's, which Debian keeps beside the libraries.
-    let beside_the_library = mpi.library.iter().flat_map(|library| library.path.ancestors());
-    let pmix = beside_the_library.map(|folder| folder.join("pmix2/include")).find(|folder| folder.is_dir());
+    let pmix = mpi.pmix_headers();
     arguments.extend(pmix.iter().filter_map(|folder| folder.to_str()).flat_map(|folder| ["-idirafter", folder]));
     mpi.link(folder, &arguments).with_context(|| {
         let remedy = if via == Via::Component { "pass --via pmpi" } else { mpi.family.how_to_install() };

@@ -70,6 +70,11 @@ impl Installation {
         self.library.iter().all(|then| Witness::of(&then.path).is_some_and(|now| now.size == then.size))
     }
 
+    /// Open MPI 5's headers include PMIx's, which Debian keeps beside the libraries.
+    pub fn pmix_headers(&self) -> Option<std::path::PathBuf> {
+        self.library.as_ref()?.path.ancestors().map(|folder| folder.join("pmix2/include")).find(|path| path.is_dir())
+    }
+
     /// Such as `openmpi-4.1.4`.
     pub fn label(&self) -> String {
         format!("{}-{}", self.family.suffix(), self.version)
