@@ -8,6 +8,7 @@ mod bytes;
 mod cpu;
 mod irregular;
 mod moves;
+mod pattern;
 mod plan;
 mod strided;
 #[cfg(test)]
@@ -144,8 +145,8 @@ unsafe fn looped<D: Direction>(
             &Plan::Grid { len, count, stride } => {
                 strided::grid(direction, len, items, Axis { count, stride, pitch: len as isize }, memory, packed)
             }
-            Plan::Words { unit, offsets } => strided::words(direction, *unit, offsets, items, memory, packed),
-            Plan::Fields(fields) if items.count >= 4 => strided::fields(direction, fields, items, memory, packed),
+            Plan::Pattern(pattern) => pattern.transfer(direction, items, memory, packed),
+            Plan::Fields(fields) if items.count >= 4 => pattern::fields(direction, fields, items, memory, packed),
             _ => {
                 for index in 0..items.count {
                     let (memory, packed) = items.at(index, memory, packed);

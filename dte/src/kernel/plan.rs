@@ -1,7 +1,7 @@
 //! Chooses a loop's kernel, once, when the loop is made.
 
 use super::cpu::LINE;
-use super::strided::MAX_WORDS;
+use super::pattern::Pattern;
 use crate::layout::{Loop, Node, Runs, Shape};
 
 /// A body of more runs than this is worth a call of its own.
@@ -12,8 +12,8 @@ pub(crate) enum Plan {
     Strided,
     /// The body is a column: `rows` cells of `len` bytes, `stride` apart, that share their lines with the next columns.
     Transposed { len: usize, rows: usize, stride: isize },
-    /// The body is a few words at these offsets.
-    Words { unit: usize, offsets: Box<[isize]> },
+    /// The body is a few moves.
+    Pattern(Box<Pattern>),
     /// The body is `count` runs of `len` bytes, `stride` apart.
     Grid { len: usize, count: usize, stride: isize },
     /// The body is a few short runs, given by offset and length.
@@ -32,8 +32,8 @@ impl Plan {
             true => Runs::new(0, Some(body), 0, body.size).map(|(at, len)| (at as isize, len)).collect(),
             false => Box::default(),
         };
-        if let Some(words) = Plan::words(&fields, body.size) {
-            return words;
+        if few_runs && let Some(pattern) = Pattern::of(&fields) {
+            return Plan::Pattern(Box::new(pattern));
         }
         match &body.shape {
             Shape::Loop(Loop { stride: inner, body: run, .. }) if run.is_run() => {
@@ -49,12 +49,5 @@ impl Plan {
             _ if few_runs => Plan::Fields(fields),
             _ => Plan::Nested,
         }
-    }
-
-    fn words(fields: &[(isize, usize)], size: usize) -> Option<Plan> {
-        let unit = [16, 8, 4].into_iter().find(|&unit| fields.iter().all(|(_, len)| len % unit == 0))?;
-        let offsets = fields.iter().flat_map(|&(at, len)| (0..len as isize).step_by(unit).map(move |word| at + word));
-        let fits = !fields.is_empty() && (2..=MAX_WORDS).contains(&(size / unit));
-        fits.then(|| Plan::Words { unit, offsets: offsets.collect() })
     }
 }

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::cpu::{LINE, with_widest_vectors};
-use super::moves::{Direction, Exactly, Width, with_width};
+use super::moves::{Direction, Width, with_width};
 
 /// One dimension of a copy: `count` things that lie `stride` apart in memory and `pitch` apart in the stream.
 #[derive(Clone, Copy)]
@@ -110,92 +110,4 @@ unsafe fn dense<T, const EVERY: usize>(outer: Axis, count: usize, memory: *mut u
             }
         },
     )
-}
-
-/// The most words in a pattern: their offsets have to stay in registers.
-pub(super) const MAX_WORDS: usize = 8;
-
-/// Transfers items that each consist of words of `unit` bytes (4, 8 or 16) at `offsets` (2 to `MAX_WORDS`).
-#[inline(never)]
-pub(super) unsafe fn words<D: Direction>(
-    direction: D,
-    unit: usize,
-    offsets: &[isize],
-    items: Axis,
-    memory: *mut u8,
-    packed: *mut u8,
-) {
-    macro_rules! by_count {
-        ($unit:literal: $($count:literal)*) => {
-            match *offsets {
-                $(_ if offsets.len() == $count => {
-                    pattern::<D, $unit, $count>(direction, std::array::from_fn(|i| offsets[i]), items, memory, packed)
-                })*
-                _ => unreachable!("a pattern of {} words", offsets.len()),
-            }
-        };
-    }
-    // SAFETY: the caller's.
-    unsafe {
-        match unit {
-            4 => by_count!(4: 2 3 4 5 6 7 8),
-            8 => by_count!(8: 2 3 4 5 6 7 8),
-            _ => by_count!(16: 2 3 4 5 6 7 8),
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn pattern<D: Direction, const UNIT: usize, const COUNT: usize>(
-    direction: D,
-    offsets: [isize; COUNT],
-    items: Axis,
-    mut memory: *mut u8,
-    mut packed: *mut u8,
-) {
-    let group = Exactly::<UNIT>::GROUP;
-    let grouped = COUNT - COUNT % group;
-    with_widest_vectors(
-        #[inline(always)]
-        move || {
-            for _ in 0..items.count {
-                // The first word is the item's origin, and saying so frees a register.
-                let word = |i: usize| if i == 0 { memory } else { memory.wrapping_offset(offsets[i]) };
-                // SAFETY: the caller vouches for every word.
-                unsafe {
-                    for first in (0..grouped / group).map(|i| i * group) {
-                        Exactly::<UNIT>.transfer_group(
-                            direction,
-                            |i| word(first + i),
-                            packed.wrapping_add(first * UNIT),
-                        );
-                    }
-                    for i in grouped..COUNT {
-                        Exactly::<UNIT>.transfer(direction, word(i), packed.wrapping_add(i * UNIT));
-                    }
-                }
-                (memory, packed) = items.at(1, memory, packed);
-            }
-        },
-    )
-}
-
-/// Transfers items of a few short `(offset, length)` fields, one field at a time over as many items as stay in cache.
-pub(super) unsafe fn fields<D: Direction>(
-    direction: D,
-    fields: &[(isize, usize)],
-    items: Axis,
-    memory: *mut u8,
-    packed: *mut u8,
-) {
-    let batch = (4096 / items.stride.unsigned_abs().max(1)).clamp(16, 256);
-    for first in (0..items.count).step_by(batch) {
-        let (memory, mut packed) = items.at(first, memory, packed);
-        let batch = Axis { count: batch.min(items.count - first), ..items };
-        for &(offset, len) in fields {
-            // SAFETY: the caller vouches for every field.
-            unsafe { grid(direction, len, Axis::SINGLE, batch, memory.wrapping_offset(offset), packed) };
-            packed = packed.wrapping_add(len);
-        }
-    }
 }

@@ -110,6 +110,21 @@ fn repeated_patterns() {
 }
 
 #[test]
+fn records_of_every_mix_of_fields() {
+    for mix in 0..6 * 5 * 5 {
+        let counts = [(16, mix % 6), (8, mix / 6 % 5), (4, mix / 30), (5 + mix % 31, 1)];
+        let lengths: Vec<usize> = counts.iter().flat_map(|&(len, count)| vec![len; count]).rev().collect();
+        for lengths in [&lengths[..], &lengths[1..]].into_iter().filter(|lengths| !lengths.is_empty()) {
+            let displacements: Vec<i64> = (0..lengths.len() as i64).map(|field| 40 * field).collect();
+            let record = Datatype::hindexed(lengths, &displacements, &bytes(1)).unwrap();
+            let runs =
+                (0..9).flat_map(|i| lengths.iter().enumerate().map(move |(field, &len)| (700 * i + 40 * field, len)));
+            check(&Datatype::hvector(9, 1, 700, &record).unwrap(), runs);
+        }
+    }
+}
+
+#[test]
 fn transposes() {
     on_each_instruction_set(|| {
         for (len, step) in [(1, 1), (2, 2), (4, 4), (8, 8), (16, 16), (24, 24), (8, 16), (3, 63)] {
