@@ -1,1 +1,4 @@
-//! Transports that need no adapter: shared memory and the host's point-to-point.
+//! Transports that need no adapter: shared memory inside a node, and the host's point-to-point between nodes.
+
+pub mod shm;
+pub mod wire;

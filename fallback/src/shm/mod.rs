@@ -1,0 +1,89 @@
+//! Messages between the processes of one node, through shared memory.
+//!
+//! Each pair has one channel in each direction, which all communicators share. A short message travels in the channel,
+//! and a long one in chunks that the sender lends from its pool. No message holds another up: a receiver sets aside
+//! what it did not ask for, and a sender that finds the pool empty uses the channel.
+
+mod geometry;
+mod inbox;
+mod mailbox;
+mod outbox;
+mod pool;
+mod ring;
+mod segment;
+mod single_copy;
+
+use std::task::Poll;
+
+pub use geometry::{MAX_RANKS, REGION_BYTES};
+use inbox::Inbox;
+pub use mailbox::{Mailbox, MailboxAddress};
+use outbox::Outbox;
+use oxcoll_coll::{Exclusive, Incoming, Outcome, Outgoing, Tag, Threading};
+use pool::Pool;
+use ring::{Consumer, Producer};
+pub use segment::{Segment, SegmentFile};
+use single_copy::Identity;
+
+/// How a long message should travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copies {
+    /// The receiver reads the sender's memory, where both buffers are contiguous and the kernel allows it.
+    One,
+    /// Through chunks, the two copies overlapping.
+    Two,
+}
+
+struct Common {
+    segment: Segment,
+    pool: Exclusive<Pool>,
+    /// `None` rules single copy out, in both directions.
+    identity: Option<Identity>,
+}
+
+struct Peer {
+    outbox: Exclusive<Outbox>,
+    inbox: Exclusive<Inbox>,
+}
+
+/// The transport. It follows the contract of `Transport`, but knows its peers by their rank in the node, and it
+/// streams: see `Link::streams`.
+pub struct SharedMemory {
+    peers: Box<[Peer]>,
+    common: Common,
+}
+
+impl SharedMemory {
+    pub fn new(segment: Segment, single_copy: bool, threading: &Threading) -> SharedMemory {
+        let peer = |peer| {
+            // SAFETY: this consumes the segment, so each end is taken once, and `peers` is dropped before it.
+            let (to, from) = unsafe { (segment.channel(segment.rank, peer), segment.channel(peer, segment.rank)) };
+            Peer {
+                outbox: Exclusive::new(Outbox::new(Producer::new(to), peer, segment.geometry.ring_bytes), threading),
+                inbox: Exclusive::new(Inbox::new(Consumer::new(from), peer), threading),
+            }
+        };
+        let peers = (0..segment.ranks).map(peer).collect();
+        let pool = Exclusive::new(Pool::new(segment.geometry.chunks), threading);
+        let identity = single_copy.then(Identity::new).and_then(Result::ok);
+        SharedMemory { peers, common: Common { segment, pool, identity } }
+    }
+
+    #[inline(always)]
+    pub fn poll_send(&self, peer: usize, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> Poll<()> {
+        let Some(mut outbox) = self.peers[peer].outbox.try_enter() else { return Poll::Pending };
+        if outbox.advance(&self.common, tag, message, copies) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    #[inline(always)]
+    pub fn poll_recv(&self, peer: usize, tag: Tag, message: &mut Incoming<'_>) -> Poll<Outcome> {
+        let Some(mut inbox) = self.peers[peer].inbox.try_enter() else { return Poll::Pending };
+        if inbox.advance(&self.common, tag, message) { Poll::Ready(message.finish()) } else { Poll::Pending }
+    }
+}
+
+#[inline]
+fn words<const N: usize>(note: &[u8]) -> [u64; N] {
+    let (words, _) = note.as_chunks();
+    std::array::from_fn(|index| u64::from_ne_bytes(words[index]))
+}

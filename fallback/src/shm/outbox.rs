@@ -1,0 +1,108 @@
+//! Sending to one rank of the node.
+
+use oxcoll_coll::{Outgoing, Tag};
+
+use super::geometry::CHUNK_BYTES;
+use super::pool::{Borrowed, Loan};
+use super::ring::{Answer, Header, Kind, Producer};
+use super::single_copy::Offer;
+use super::{Common, Copies};
+
+/// Up to this size a message goes through the channel itself, which needs no receipt.
+const MOST_INLINE: usize = 4 << 10;
+/// A message is cut in about this many pieces, so that the receiver reads one while the sender writes the next.
+const PIECES: usize = 4;
+const LEAST_PIECE: usize = 4 << 10;
+/// `Outgoing::token` once an offer has been turned down. Until then it is 0 or the offer's loan.
+const IN_PIECES: u64 = u64::MAX;
+
+pub(super) struct Outbox {
+    producer: Producer,
+    peer: usize,
+    most_inline: usize,
+    takes_offers: bool,
+}
+
+impl Outbox {
+    pub fn new(producer: Producer, peer: usize, ring_bytes: usize) -> Outbox {
+        Outbox { producer, peer, most_inline: MOST_INLINE.min(ring_bytes / 2), takes_offers: true }
+    }
+
+    /// Sends one more piece if it can, and says whether the message is gone.
+    #[inline(always)]
+    pub fn advance(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> bool {
+        let (data, len) = (message.data, message.data.len());
+        if len > self.most_inline {
+            return self.advance_long(common, tag, message, copies);
+        }
+        let gone = self.producer.put(Header { tag, kind: Kind::Inline, last: true, len }, |payload| data.pack(payload));
+        if gone {
+            message.sent = len;
+        }
+        gone
+    }
+
+    #[inline(never)]
+    fn advance_long(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> bool {
+        match message.token {
+            IN_PIECES => self.send_piece(common, tag, message),
+            0 if !self.producer.has_room(0) => {}
+            0 if self.offer(common, tag, message, copies).is_none() => {
+                message.token = IN_PIECES;
+                self.send_piece(common, tag, message);
+            }
+            0 => {}
+            loan => match common.pool.enter().settle(&common.segment, Loan::from_word(loan)) {
+                None => {}
+                Some(Answer::Read) => message.sent = message.data.len(),
+                Some(answer) => (message.token, self.takes_offers) = (IN_PIECES, answer != Answer::Never),
+            },
+        }
+        message.sent == message.data.len()
+    }
+
+    fn offer(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> Option<()> {
+        if copies == Copies::Two || message.overwritten || !self.takes_offers {
+            return None;
+        }
+        let (identity, address) = (common.identity.as_ref()?, message.data.as_contiguous()?);
+        let loan = common.pool.enter().take(&common.segment)?;
+        let offer = identity.offer(loan, address, message.data.len());
+        self.put_note(Header { tag, kind: Kind::Offer, last: true, len: Offer::BYTES }, |payload| offer.write(payload));
+        message.token = loan.to_word();
+        Some(())
+    }
+
+    fn send_piece(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>) {
+        if !self.producer.has_room(0) {
+            return;
+        }
+        let (data, sent) = (message.data, message.sent);
+        let left = data.len() - sent;
+        let borrowed = common.pool.enter().borrow(&common.segment, self.peer, tag);
+        match borrowed {
+            Borrowed::Wait => {}
+            Borrowed::Chunk(loan) => {
+                let len = (data.len() / PIECES).next_power_of_two().clamp(LEAST_PIECE, CHUNK_BYTES).min(left);
+                // SAFETY: the chunk is this rank's own, and nobody reads it before the note below.
+                data.slice(sent, len).pack(unsafe { &mut *common.segment.chunk(common.segment.rank, loan.chunk, len) });
+                let note = [loan.to_word(), len as u64].map(u64::to_ne_bytes);
+                let header = Header { tag, kind: Kind::Chunk, last: len == left, len: size_of_val(&note) };
+                self.put_note(header, |payload| payload.copy_from_slice(note.as_flattened()));
+                message.sent += len;
+            }
+            Borrowed::Nothing => {
+                let len = self.most_inline.min(left);
+                let header = Header { tag, kind: Kind::Inline, last: len == left, len };
+                if self.producer.put(header, |payload| data.slice(sent, len).pack(payload)) {
+                    message.sent += len;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn put_note(&mut self, header: Header, fill: impl FnOnce(&mut [u8])) {
+        assert!(self.producer.put(header, fill), "a cell was found free before the chunk was borrowed");
+    }
+}

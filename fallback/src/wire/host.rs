@@ -1,0 +1,76 @@
+//! The host's point-to-point, and buffers to lend to it.
+
+use oxcoll_coll::Fault;
+
+/// A send or receive that the host has under way.
+#[derive(Clone, Copy)]
+pub struct HostRequest(pub usize);
+
+/// Nonblocking messages of plain bytes between the ranks of a world. Messages of one tag to one rank keep their order.
+/// An error is the host's own code.
+pub trait PointToPoint: Send + Sync {
+    /// Tags run from 0 to this.
+    fn max_tag(&self) -> i32;
+
+    /// # Safety
+    /// `data` stays as it is until the request is done.
+    unsafe fn isend(&self, data: *const [u8], peer: usize, tag: i32) -> Result<HostRequest, i32>;
+
+    /// # Safety
+    /// `data` is the host's until the request is done.
+    unsafe fn irecv(&self, data: *mut [u8], peer: usize, tag: i32) -> Result<HostRequest, i32>;
+
+    /// # Safety
+    /// The request came from this host, and has not been found done before.
+    unsafe fn test(&self, request: HostRequest) -> Result<bool, i32>;
+}
+
+/// A request, and the buffer of ours that it uses, if any.
+pub(super) struct Posted {
+    request: Option<HostRequest>,
+    buffer: Vec<u8>,
+    peer: usize,
+}
+
+impl Posted {
+    pub fn send(host: &dyn PointToPoint, buffer: Vec<u8>, len: usize, peer: usize, tag: i32) -> Result<Self, Box<Fault>> {
+        // SAFETY: the buffer is kept untouched until the request is done, or leaked.
+        Self::new(unsafe { host.isend(&raw const buffer[..len], peer, tag) }, buffer, peer)
+    }
+
+    pub fn recv(host: &dyn PointToPoint, mut buffer: Vec<u8>, peer: usize, tag: i32) -> Result<Self, Box<Fault>> {
+        // SAFETY: as in `send`.
+        Self::new(unsafe { host.irecv(&raw mut buffer[..], peer, tag) }, buffer, peer)
+    }
+
+    pub fn new(started: Result<HostRequest, i32>, buffer: Vec<u8>, peer: usize) -> Result<Self, Box<Fault>> {
+        Ok(Posted { request: Some(started.map_err(|code| failed(peer, code))?), buffer, peer })
+    }
+
+    /// Gives the buffer back once the request is done; it is empty if the request used the caller's memory.
+    pub fn poll(&mut self, host: &dyn PointToPoint) -> Result<Option<Vec<u8>>, Box<Fault>> {
+        if let Some(request) = self.request {
+            // SAFETY: a request is forgotten as soon as it is found done.
+            let tested = unsafe { host.test(request) };
+            if tested == Ok(false) {
+                return Ok(None);
+            }
+            self.request = None;
+            tested.map_err(|code| failed(self.peer, code))?;
+        }
+        Ok(Some(std::mem::take(&mut self.buffer)))
+    }
+}
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        // Only after a fault: the host may still use the buffer.
+        if self.request.is_some() {
+            std::mem::take(&mut self.buffer).leak();
+        }
+    }
+}
+
+fn failed(peer: usize, code: i32) -> Box<Fault> {
+    Box::new(Fault::Transport(format!("the host's point-to-point with rank {peer} failed with its error {code}")))
+}

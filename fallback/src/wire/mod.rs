@@ -1,0 +1,74 @@
+//! Messages over the host's own point-to-point, which reaches every rank.
+//!
+//! A `Tag` does not fit in an MPI tag, so each message starts with an envelope and is matched here. A short message
+//! travels inside its envelope. A long one follows in pieces, which the host moves between the user's buffers where
+//! those are contiguous. The caller drives the host's progress.
+
+mod buffers;
+mod envelope;
+mod host;
+mod receiving;
+mod sending;
+
+use std::sync::OnceLock;
+use std::task::Poll;
+
+use buffers::Buffers;
+use envelope::{Envelope, MOST_ENCLOSED, PIECE_BYTES};
+use host::Posted;
+pub use host::{HostRequest, PointToPoint};
+use oxcoll_coll::{Exclusive, Fault, Incoming, Outcome, Outgoing, Tag, Threading, Transport};
+use receiving::Inbox;
+use sending::Outbox;
+
+struct Common {
+    host: Box<dyn PointToPoint>,
+    envelopes: Buffers,
+    pieces: Buffers,
+}
+
+impl Common {
+    /// Empties `slot` if its request is done, and gives the request's buffer.
+    fn finished(&self, slot: &mut Option<Posted>) -> Result<Option<Vec<u8>>, Box<Fault>> {
+        let Some(posted) = slot else { return Ok(None) };
+        Ok(posted.poll(&*self.host)?.inspect(|_| *slot = None))
+    }
+}
+
+struct Peer {
+    outbox: Exclusive<Outbox>,
+    inbox: Exclusive<Inbox>,
+}
+
+pub struct Wire {
+    peers: Box<[OnceLock<Box<Peer>>]>,
+    common: Common,
+    threading: Threading,
+}
+
+impl Wire {
+    pub fn new(host: Box<dyn PointToPoint>, ranks: usize, threading: &Threading) -> Wire {
+        let envelopes = Buffers::new(Envelope::BYTES + MOST_ENCLOSED, 128, threading);
+        let common = Common { host, envelopes, pieces: Buffers::new(PIECE_BYTES, 12, threading) };
+        Wire { peers: (0..ranks).map(|_| OnceLock::new()).collect(), common, threading: threading.clone() }
+    }
+
+    fn peer(&self, rank: usize) -> &Peer {
+        self.peers[rank].get_or_init(|| {
+            let outbox = Exclusive::new(Outbox::default(), &self.threading);
+            Box::new(Peer { outbox, inbox: Exclusive::new(Inbox::default(), &self.threading) })
+        })
+    }
+}
+
+impl Transport for Wire {
+    fn poll_send(&self, peer: usize, tag: Tag, message: &mut Outgoing<'_>) -> Poll<Outcome> {
+        let Some(mut outbox) = self.peer(peer).outbox.try_enter() else { return Poll::Pending };
+        if outbox.advance(&self.common, peer, tag, message)? { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    fn poll_recv(&self, peer: usize, tag: Tag, message: &mut Incoming<'_>) -> Poll<Outcome> {
+        let Some(mut inbox) = self.peer(peer).inbox.try_enter() else { return Poll::Pending };
+        if inbox.advance(&self.common, peer, tag, message)? { Poll::Ready(message.finish()) } else { Poll::Pending }
+    }
+}
