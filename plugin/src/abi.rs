@@ -162,6 +162,9 @@ pub const OXCOLL_HOST_THREADS: u32 = 1;
 /// The host cannot call `oxcoll_progress` from all of its blocking calls. A thread of oxcoll's then advances pending
 /// requests, and calls nothing of the host's but `apply`. A request that needs more of the host is declined.
 pub const OXCOLL_HOST_NO_PROGRESS_HOOK: u32 = 2;
+/// The host refuses every call whose send buffer is its receive buffer, so oxcoll does too. Otherwise it refuses only
+/// what every MPI does, and sends from a copy in the other cases.
+pub const OXCOLL_HOST_REFUSES_ALIASES: u32 = 4;
 
 /// What a runtime hands to oxcoll. Each callback gets `context` first, and one that returns an `int32_t` gives 0 for
 /// success. Types and operations are the host's own handles, cast to `uintptr_t`.

@@ -7,6 +7,8 @@ use std::ffi::{c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use oxcoll_config::Form;
+
 use crate::abi::*;
 use crate::error::{Error, Result};
 use crate::host::{Host, array};
@@ -22,7 +24,7 @@ pub struct oxcoll_world(Arc<World>);
 pub struct oxcoll_team(Arc<Team>);
 
 /// A nonblocking or persistent collective.
-pub struct oxcoll_request(Arc<Request>);
+pub struct oxcoll_request(Request);
 
 #[inline]
 fn guard(body: impl FnOnce() -> Result<oxcoll_status>) -> oxcoll_status {
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn oxcoll_team_destroy(team: *mut oxcoll_team) {
 pub unsafe extern "C" fn oxcoll_type_commit(world: &oxcoll_world, datatype: usize) {
     guard(|| {
         // The collective that uses a bad type reports it.
-        let _ = world.0.types.get(&world.0.host, datatype);
+        let _ = world.0.types.find(&world.0.host, datatype);
         Ok(OXCOLL_OK)
     });
 }
@@ -136,18 +138,23 @@ pub unsafe extern "C" fn oxcoll_request_create(
     cookie: *mut c_void,
     request: &mut *mut oxcoll_request,
 ) -> oxcoll_status {
-    // SAFETY: the caller vouches for the call's buffers, for as long as the request is under way.
-    guard(|| match unsafe { Request::create(&team.0, call, persistent != 0, cookie) }? {
-        Some(created) => hand_out(oxcoll_request(created), request),
-        None => Ok(OXCOLL_DECLINED),
+    // SAFETY: the caller vouches for the call's buffers, for as long as the request is under way; the box never moves.
+    guard(|| unsafe {
+        let created = Box::new(oxcoll_request(Request::new(&team.0, cookie)));
+        if !created.0.prepare(call, if persistent == 0 { Form::Nonblocking } else { Form::Persistent })? {
+            return Ok(OXCOLL_DECLINED);
+        }
+        *request = Box::into_raw(created);
+        Ok(OXCOLL_OK)
     })
 }
 
 /// Starts a request. After `OXCOLL_PENDING`, `oxcoll_host.complete` gets its cookie: with threads, perhaps before this
 /// returns. Any other status says that it has ended already, and no callback follows.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oxcoll_request_start(request: &oxcoll_request) -> oxcoll_status {
-    guard(|| Request::start(&request.0))
+pub unsafe extern "C" fn oxcoll_request_start(request: *const oxcoll_request) -> oxcoll_status {
+    // SAFETY: the request stays in its box, and the caller does not destroy it while it is under way.
+    guard(|| unsafe { Request::start(&raw const (*request).0) })
 }
 
 /// Frees a request that is not under way.
@@ -174,6 +181,13 @@ pub unsafe extern "C" fn oxcoll_progress(world: &oxcoll_world) -> i32 {
         return 0;
     }
     guard(|| Ok(world.0.pending.progress(&world.0) as i32)).max(0)
+}
+
+/// What a host's own wait loop does after `idle_polls` fruitless calls of `oxcoll_progress` in a row: it spins or
+/// yields as `OXCOLL_WAIT` says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxcoll_idle(world: &oxcoll_world, idle_polls: u32) {
+    world.0.patience.rest(idle_polls);
 }
 
 /// # Safety

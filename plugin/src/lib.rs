@@ -1,1 +1,19 @@
-//! liboxcoll.so: the C API that an MPI runtime calls.
+//! `liboxcoll.so`: the C API that an MPI runtime calls. `docs/architecture.md` follows a call through it.
+
+mod abi;
+mod api;
+mod arguments;
+mod blocking;
+mod decline;
+mod error;
+mod host;
+mod link;
+mod plan;
+mod report;
+mod request;
+mod setup;
+mod subset;
+mod team;
+mod types;
+mod waiting;
+mod world;

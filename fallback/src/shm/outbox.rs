@@ -47,11 +47,12 @@ impl Outbox {
         match message.token {
             IN_PIECES => self.send_piece(common, tag, message),
             0 if !self.producer.has_room(0) => {}
-            0 if self.offer(common, tag, message, copies).is_none() => {
-                message.token = IN_PIECES;
-                self.send_piece(common, tag, message);
+            0 => {
+                message.token = self.offer(common, tag, message, copies).map_or(IN_PIECES, Loan::to_word);
+                if message.token == IN_PIECES {
+                    self.send_piece(common, tag, message);
+                }
             }
-            0 => {}
             loan => match common.pool.enter().settle(&common.segment, Loan::from_word(loan)) {
                 None => {}
                 Some(Answer::Read) => message.sent = message.data.len(),
@@ -61,7 +62,7 @@ impl Outbox {
         message.sent == message.data.len()
     }
 
-    fn offer(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> Option<()> {
+    fn offer(&mut self, common: &Common, tag: Tag, message: &Outgoing<'_>, copies: Copies) -> Option<Loan> {
         if copies == Copies::Two || message.overwritten || !self.takes_offers {
             return None;
         }
@@ -69,8 +70,7 @@ impl Outbox {
         let loan = common.pool.enter().take(&common.segment)?;
         let offer = identity.offer(loan, address, message.data.len());
         self.put_note(Header { tag, kind: Kind::Offer, last: true, len: Offer::BYTES }, |payload| offer.write(payload));
-        message.token = loan.to_word();
-        Some(())
+        Some(loan)
     }
 
     fn send_piece(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>) {

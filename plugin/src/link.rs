@@ -1,0 +1,139 @@
+//! The `Link` of one call: it picks the transport for each peer, and tags the messages.
+
+use std::cell::Cell;
+use std::task::Poll;
+
+use oxcoll_coll::{Call, Comm, Delegate, Delegated, Fault, Incoming, Link, Outcome, Outgoing, Tag, Transport};
+use oxcoll_dte::View;
+use oxcoll_fallback::shm::{Copies, SharedMemory};
+use oxcoll_offload::Persistent;
+
+use crate::abi::oxcoll_call;
+use crate::plan::Plan;
+use crate::request::{Direction, Sequence};
+use crate::subset;
+use crate::team::{ELSEWHERE, Team};
+
+pub struct CallLink<'a> {
+    team: &'a Team,
+    plan: &'a Plan,
+    sequence: &'a Sequence,
+    shared_memory: Option<&'a SharedMemory>,
+    /// A blocking call's own arguments, for a stage that the host runs.
+    blocking: Option<&'a oxcoll_call>,
+    persistent: Option<&'a Persistent>,
+    moved: Cell<bool>,
+    needs_host: Cell<bool>,
+    fault: Cell<Option<Box<Fault>>>,
+}
+
+impl<'a> CallLink<'a> {
+    #[inline(always)]
+    pub fn new(
+        team: &'a Team,
+        plan: &'a Plan,
+        sequence: &'a Sequence,
+        blocking: Option<&'a oxcoll_call>,
+        persistent: Option<&'a Persistent>,
+    ) -> Self {
+        let shared_memory = team.world.shared_memory.as_ref().filter(|_| plan.shared_memory);
+        let (moved, needs_host, fault) = Default::default();
+        CallLink { team, plan, sequence, shared_memory, blocking, persistent, moved, needs_host, fault }
+    }
+
+    /// Whether any bytes have moved since this was last asked.
+    #[inline]
+    pub fn has_moved(&self) -> bool {
+        self.moved.take()
+    }
+
+    /// Whether a message has had to wait for the host's point-to-point.
+    #[inline]
+    pub fn needs_host(&self) -> bool {
+        self.needs_host.get()
+    }
+
+    /// Takes the first fault, if there was one.
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    fn near(&self, peer: usize) -> Option<(&SharedMemory, usize)> {
+        let node_rank = self.team.node_ranks[peer];
+        self.shared_memory.filter(|_| node_rank != ELSEWHERE).map(|transport| (transport, node_rank as usize))
+    }
+
+    #[inline(always)]
+    fn tag(&self, peer: usize, direction: Direction, step: u16) -> Tag {
+        Tag { team: self.team.id, sequence: self.sequence.with(peer, direction), step }
+    }
+
+    #[inline(never)]
+    fn poll_far(&self, peer: usize, poll: impl FnOnce(&dyn Transport, usize) -> Poll<Outcome>) -> Poll<Outcome> {
+        let (world, peer) = (&self.team.world, self.team.world_ranks[peer] as usize);
+        match world.verbs.as_ref().filter(|_| self.plan.adapter) {
+            Some(verbs) => poll(&verbs.for_call(self.plan.min_block, self.persistent), peer),
+            None => {
+                self.needs_host.set(true);
+                poll(&*world.wire, peer)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note(&self, polled: Poll<Outcome>, advanced: bool) -> Poll<()> {
+        if advanced || polled.is_ready() {
+            self.moved.set(true);
+        }
+        polled.map(|outcome| outcome.unwrap_or_else(|fault| self.fail(*fault)))
+    }
+}
+
+impl Link for CallLink<'_> {
+    fn poll_send(&self, peer: usize, step: u16, message: &mut Outgoing<'_>) -> Poll<()> {
+        let (tag, before) = (self.tag(peer, Direction::To, step), message.sent);
+        let polled = match self.near(peer) {
+            Some((transport, peer)) => {
+                let copies = if message.data.len() < self.plan.least_single_copy { Copies::Two } else { Copies::One };
+                transport.poll_send(peer, tag, message, copies).map(Ok)
+            }
+            None => self.poll_far(peer, |transport, peer| transport.poll_send(peer, tag, message)),
+        };
+        self.note(polled, message.sent != before)
+    }
+
+    fn poll_recv(&self, peer: usize, step: u16, message: &mut Incoming<'_>) -> Poll<()> {
+        let (tag, before) = (self.tag(peer, Direction::From, step), message.received);
+        let polled = match self.near(peer) {
+            Some((transport, peer)) => transport.poll_recv(peer, tag, message),
+            None => self.poll_far(peer, |transport, peer| transport.poll_recv(peer, tag, message)),
+        };
+        self.note(polled, message.received != before)
+    }
+
+    fn streams(&self, peer: usize) -> bool {
+        self.near(peer).is_some()
+    }
+
+    #[cold]
+    fn fail(&self, fault: Fault) {
+        let first = self.fault.take();
+        self.fault.set(first.or_else(|| Some(Box::new(fault))));
+    }
+
+    fn copy(&self, into: View<'_>, from: View<'_>) {
+        self.moved.set(true);
+        into.copy_from(from);
+    }
+
+    fn delegate<'b>(&'b self, to: Delegate, comm: Comm<'b>, call: &'b Call<'b>) -> Option<Delegated<'b>> {
+        let team = self.team;
+        if to == Delegate::Host {
+            return subset::delegate(team, self.blocking?, comm, call);
+        }
+        let verbs = team.world.verbs.as_ref().filter(|_| self.plan.adapter)?;
+        verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call)
+    }
+}

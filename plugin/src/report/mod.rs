@@ -1,0 +1,142 @@
+//! The report: one for the job, written by rank 0 when the world ends. `docs/report.md` has its fields.
+
+mod table;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use oxcoll_config::{Collective, Form, ReportTo};
+use serde::Serialize;
+use tally::Totals;
+pub use tally::{Measurement, RowKey, SizeClass, Tally};
+
+use crate::error::{Result, say};
+use crate::setup::Meeting;
+use crate::world::World;
+
+const FORMAT_VERSION: u32 = 1;
+/// Where schedulers and launchers put a job's id.
+const JOB_IDS: [&str; 5] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "OMPI_MCA_ess_base_jobid"];
+
+/// The rows of this process's earlier worlds, so that a second session does not wipe the first one's out.
+static WRITTEN: Mutex<Vec<(RowKey, Totals)>> = Mutex::new(Vec::new());
+
+#[derive(Serialize)]
+struct Report<'a> {
+    version: u32,
+    oxcoll: &'static str,
+    host: &'a str,
+    ranks: usize,
+    nodes: usize,
+    device: Option<String>,
+    calls: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    collective: &'static str,
+    form: &'static str,
+    path: String,
+    algorithm: String,
+    reason: String,
+    detail: String,
+    combined_by: Option<String>,
+    ranks: usize,
+    size_class: String,
+    count: u64,
+    bytes: u64,
+    least_bytes: u64,
+    most_bytes: u64,
+    seconds: f64,
+    adapter_bytes: u64,
+    packed_bytes: u64,
+}
+
+impl Row {
+    /// Every member has counted each call, so calls, bytes and time are divided among them.
+    fn new((key, totals): (RowKey, Totals)) -> Row {
+        let RowKey { path, algorithm, reason, detail, combined_by, ranks, .. } = key;
+        Row {
+            collective: Collective::ALL[key.collective as usize].name(),
+            form: Form::ALL[key.form as usize].name(),
+            path,
+            algorithm,
+            reason,
+            detail,
+            combined_by,
+            ranks,
+            size_class: key.size_class.name(),
+            count: totals.calls.div_ceil(ranks as u64),
+            bytes: totals.bytes.div_ceil(ranks as u64),
+            least_bytes: totals.least_bytes,
+            most_bytes: totals.most_bytes,
+            seconds: (totals.nanoseconds / ranks as u64) as f64 / 1e9,
+            adapter_bytes: totals.adapter_bytes,
+            packed_bytes: totals.packed_bytes,
+        }
+    }
+}
+
+fn merged(rows: impl IntoIterator<Item = (RowKey, Totals)>) -> Vec<(RowKey, Totals)> {
+    let mut merged = BTreeMap::new();
+    for (key, totals) in rows {
+        merged.entry(key).or_insert(Totals::NONE).add(totals);
+    }
+    merged.into_iter().collect()
+}
+
+/// All ranks call it.
+pub fn publish(world: &World, meeting: &Meeting<'_>) -> Result<()> {
+    let (Some(tally), Some(destination)) = (&world.tally, &world.settings.report) else { return Ok(()) };
+    let encode = |rows: Vec<(RowKey, Totals)>| serde_json::to_vec(&rows).unwrap_or_default();
+    let decode = |bytes: &[u8]| serde_json::from_slice::<Vec<(RowKey, Totals)>>(bytes).unwrap_or_default();
+    let merge = |own: &[u8], other: &[u8]| encode(merged([own, other].into_iter().flat_map(decode)));
+    let Some(all) = meeting.merge(encode(tally.rows()), merge)? else { return Ok(()) };
+
+    let mut rows = merged(decode(&all));
+    if let ReportTo::File(_) = destination {
+        let mut written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+        rows = merged(written.drain(..).chain(rows));
+        written.clone_from(&rows);
+    }
+    let report = Report {
+        version: FORMAT_VERSION,
+        oxcoll: env!("CARGO_PKG_VERSION"),
+        host: &world.host.name,
+        ranks: meeting.size,
+        nodes: world.placement.nodes,
+        device: world.verbs.as_ref().map(|verbs| verbs.describe()),
+        calls: rows.into_iter().map(Row::new).collect(),
+    };
+    if let ReportTo::File(pattern) = destination {
+        let path = with_job_id(pattern);
+        match write_json(&report, &path) {
+            Ok(()) => return Ok(()),
+            Err(error) => say(format_args!("cannot write the report to {}: {error}; here it is", path.display())),
+        }
+    }
+    say(table::render(&report));
+    Ok(())
+}
+
+fn write_json(report: &Report<'_>, path: &Path) -> std::io::Result<()> {
+    std::fs::write(path, serde_json::to_string_pretty(report)? + "\n")
+}
+
+/// Replaces `%j` with the job's id, or else with this process's.
+fn with_job_id(pattern: &Path) -> PathBuf {
+    let id = JOB_IDS.iter().find_map(|name| std::env::var(name).ok().filter(|id| !id.is_empty()));
+    let id = id.unwrap_or_else(|| std::process::id().to_string()).replace('/', "_");
+    let mut path = Vec::new();
+    let mut rest = pattern.as_os_str().as_bytes();
+    while let Some(at) = rest.windows(2).position(|pair| pair == b"%j") {
+        path.extend([&rest[..at], id.as_bytes()].concat());
+        rest = &rest[at + 2..];
+    }
+    path.extend(rest);
+    OsString::from_vec(path).into()
+}

@@ -1,0 +1,195 @@
+//! Counts this rank's calls, by row of the report.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use oxcoll_coll::select::{Decision, Path, Reason};
+use oxcoll_coll::{Exclusive, Threading};
+use oxcoll_config::{Collective, Form, format_bytes};
+use oxcoll_offload::{Traffic, Verbs};
+use serde::{Deserialize, Serialize};
+
+/// Reading the clock twice costs a good part of a short call. So once a row has had this many short calls, only one in
+/// `SAMPLE_PERIOD` is timed, and counts for all of them.
+const CALLS_ALL_TIMED: u64 = 256;
+/// A prime, so that it does not fall in with a program's own rhythm.
+const SAMPLE_PERIOD: u64 = 31;
+const MOST_SAMPLED_BYTES: usize = 16 << 10;
+
+/// Sizes up to 64 bytes, 1 KiB, 16 KiB and so on, each class 16 times the last.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SizeClass(pub u8);
+
+impl SizeClass {
+    const VARIES: SizeClass = SizeClass(u8::MAX);
+
+    #[inline(always)]
+    pub fn of(bytes: Option<usize>) -> SizeClass {
+        bytes.map_or(SizeClass::VARIES, |bytes| SizeClass((((bytes.saturating_sub(1) | 63).ilog2() - 2) / 4) as u8))
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            SizeClass::VARIES => "any".to_owned(),
+            SizeClass(class) => format!("<={}", format_bytes(64usize.saturating_mul(1 << (4 * class)))),
+        }
+    }
+}
+
+/// In the order of the report.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RowKey {
+    pub collective: u8,
+    pub form: u8,
+    pub ranks: usize,
+    pub size_class: SizeClass,
+    pub path: String,
+    pub algorithm: String,
+    pub reason: String,
+    pub detail: String,
+    pub combined_by: Option<String>,
+}
+
+impl RowKey {
+    pub fn declined(collective: Collective, form: Form, ranks: usize, reason: &Reason) -> RowKey {
+        RowKey {
+            collective: collective as u8,
+            form: form as u8,
+            ranks,
+            size_class: SizeClass::VARIES,
+            path: Path::Host.name().to_owned(),
+            algorithm: "host".to_owned(),
+            reason: reason.code.to_owned(),
+            detail: reason.detail.to_string(),
+            combined_by: None,
+        }
+    }
+
+    pub fn new(collective: Collective, form: Form, ranks: usize, bytes: Option<usize>, decision: &Decision) -> RowKey {
+        let mut key = RowKey::declined(collective, form, ranks, &decision.reason);
+        (key.size_class, key.path) = (SizeClass::of(bytes), decision.path.name().to_owned());
+        if let Some(choice) = decision.choice {
+            let by_adapter = choice.algorithm.needs_adapter();
+            key.algorithm = choice.to_string();
+            key.combined_by = match by_adapter {
+                true if collective != Collective::Bcast => Some("adapter".to_owned()),
+                _ => collective.is_reduction().then(|| "cpu".to_owned()),
+            };
+        }
+        key
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Totals {
+    pub calls: u64,
+    pub bytes: u64,
+    pub least_bytes: u64,
+    pub most_bytes: u64,
+    pub nanoseconds: u64,
+    pub adapter_bytes: u64,
+    pub packed_bytes: u64,
+}
+
+impl Totals {
+    pub const NONE: Totals = Totals {
+        calls: 0,
+        bytes: 0,
+        least_bytes: u64::MAX,
+        most_bytes: 0,
+        nanoseconds: 0,
+        adapter_bytes: 0,
+        packed_bytes: 0,
+    };
+
+    pub fn add(&mut self, other: Totals) {
+        self.calls += other.calls;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.least_bytes = self.least_bytes.min(other.least_bytes);
+        self.most_bytes = self.most_bytes.max(other.most_bytes);
+        self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
+        self.adapter_bytes += other.adapter_bytes;
+        self.packed_bytes += other.packed_bytes;
+    }
+}
+
+/// A call that is being timed.
+#[derive(Clone, Copy)]
+pub struct Measurement {
+    row: usize,
+    began: Instant,
+    /// How many calls it stands for.
+    weight: u32,
+    offloaded: bool,
+}
+
+#[derive(Default)]
+struct Rows {
+    numbers: HashMap<RowKey, usize>,
+    totals: Vec<Totals>,
+    /// The adapter's traffic that rows have been given. What is new goes to the next offloaded call that ends.
+    traffic: Traffic,
+}
+
+pub struct Tally(Exclusive<Rows>);
+
+impl Tally {
+    pub fn new(threading: &Threading) -> Tally {
+        Tally(Exclusive::new(Rows::default(), threading))
+    }
+
+    /// The number of a row, which is made if it is new.
+    pub fn row(&self, key: RowKey) -> usize {
+        let Rows { numbers, totals, .. } = &mut *self.0.enter();
+        *numbers.entry(key).or_insert_with(|| {
+            totals.push(Totals::NONE);
+            totals.len() - 1
+        })
+    }
+
+    /// Counts a call, and starts to time it if it is its turn.
+    #[inline]
+    pub fn begin(&self, row: usize, bytes: usize, offloaded: bool) -> Option<Measurement> {
+        let totals = &mut self.0.enter().totals[row];
+        totals.calls += 1;
+        totals.bytes += bytes as u64;
+        totals.least_bytes = totals.least_bytes.min(bytes as u64);
+        totals.most_bytes = totals.most_bytes.max(bytes as u64);
+        let weight = match totals.calls <= CALLS_ALL_TIMED || bytes > MOST_SAMPLED_BYTES || offloaded {
+            true => 1,
+            false => (totals.calls - CALLS_ALL_TIMED).is_multiple_of(SAMPLE_PERIOD).then_some(SAMPLE_PERIOD as u32)?,
+        };
+        Some(Measurement { row, began: Instant::now(), weight, offloaded })
+    }
+
+    #[inline(never)]
+    pub fn end(&self, measurement: Measurement, verbs: Option<&Verbs>) {
+        let nanoseconds = measurement.began.elapsed().as_nanos() as u64 * u64::from(measurement.weight);
+        let Rows { totals, traffic, .. } = &mut *self.0.enter();
+        let totals = &mut totals[measurement.row];
+        totals.nanoseconds += nanoseconds;
+        if let Some(verbs) = verbs.filter(|_| measurement.offloaded) {
+            let before = std::mem::replace(traffic, verbs.traffic());
+            totals.adapter_bytes += traffic.by_adapter - before.by_adapter;
+            totals.packed_bytes += traffic.packed_by_cpu - before.packed_by_cpu;
+        }
+    }
+
+    pub fn rows(&self) -> Vec<(RowKey, Totals)> {
+        let rows = self.0.enter();
+        let all = rows.numbers.iter().map(|(key, &row)| (key.clone(), rows.totals[row]));
+        all.filter(|(_, totals)| totals.calls > 0).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_class_ends_at_its_name() {
+        let class = |bytes| SizeClass::of(Some(bytes)).0;
+        assert_eq!([0, 1, 64, 65, 1024, 1025, 16384, 16385].map(class), [0, 0, 0, 1, 1, 2, 2, 3]);
+        assert_eq!(SizeClass(2).name(), format!("<={}", format_bytes(16384)));
+    }
+}

@@ -1,0 +1,54 @@
+//! Opens the adapter on all ranks, or on none.
+
+use std::sync::Arc;
+
+use oxcoll_coll::Threading;
+use oxcoll_coll::select::{Reason, ReasonCode};
+use oxcoll_config::{OffloadMode, Settings};
+use oxcoll_fallback::wire::Wire;
+use oxcoll_offload::{UnusableCode, Verbs};
+
+use super::{Meeting, node_name, stop_if_any};
+use crate::error::Result;
+use crate::request::HostThreadsOnly;
+
+pub fn open(
+    meeting: &Meeting<'_>,
+    settings: &Settings,
+    nodes: usize,
+    wire: &Arc<Wire>,
+    threading: &Threading,
+) -> Result<std::result::Result<Verbs, Reason>> {
+    let mode = settings.strongest_offload();
+    if mode == OffloadMode::Off {
+        return Ok(Err(Reason::new(ReasonCode::OffloadOff, "OXCOLL_OFFLOAD=off")));
+    }
+    if nodes == 1 && mode != OffloadMode::Require {
+        return Ok(Err(Reason::new(ReasonCode::SingleNode, "")));
+    }
+    let opened = Verbs::open(settings, meeting.rank, meeting.size, Arc::new(HostThreadsOnly(wire.clone())), threading);
+    let failure = opened.as_ref().err().map(|unusable| {
+        let code = match unusable.code {
+            UnusableCode::NoLibrary => ReasonCode::NoLibrary,
+            UnusableCode::NoDevice => ReasonCode::NoDevice,
+            UnusableCode::PortDown => ReasonCode::PortDown,
+            UnusableCode::Emulated => ReasonCode::EmulatedDevice,
+            _ => ReasonCode::AdapterFailed,
+        };
+        (code.code(), format!("on {}: {}", node_name(), unusable.detail))
+    });
+    if mode != OffloadMode::Auto {
+        let demand = if mode == OffloadMode::Require { "require" } else { "expect" };
+        let refusal = |(code, why)| format!("OXCOLL_OFFLOAD={demand}, but the adapter is unusable ({code}) {why}");
+        stop_if_any(meeting, failure.clone().map(refusal))?;
+    }
+    Ok(match (meeting.first(failure.map(|(code, why)| format!("{code} {why}")))?, opened) {
+        (None, Ok(verbs)) => Ok(verbs),
+        (first, _) => {
+            let (rank, text) = first.unwrap_or_default();
+            let (code, why) = text.split_once(' ').unwrap_or_default();
+            let code = ReasonCode::ALL.iter().find(|known| known.code() == code).unwrap_or(&ReasonCode::AdapterFailed);
+            Err(Reason::new(*code, format!("rank {rank} {why}")))
+        }
+    })
+}

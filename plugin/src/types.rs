@@ -1,0 +1,128 @@
+//! The descriptors of the host's datatypes, by handle.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use oxcoll_coll::{Exclusive, Threading};
+use oxcoll_dte::{Combiner, Datatype, Description, Element, TypeSource, translate};
+
+use crate::abi::OXCOLL_ERR_TYPE;
+use crate::error::{Result, refuse};
+use crate::host::{Host, Watch};
+
+const SLOT_BITS: u32 = 8;
+/// No predefined type has more bytes.
+const LARGEST_PREDEFINED: usize = 64;
+
+pub struct Type {
+    pub handle: usize,
+    /// `None` where the host has to pack it.
+    pub layout: Option<Datatype>,
+    /// What a built-in operation works on, if the type holds just one kind.
+    pub element: Option<Element>,
+    pub size: usize,
+    pub extent: i64,
+    pub true_lb: i64,
+    pub true_extent: i64,
+    pub predefined: bool,
+}
+
+impl Type {
+    fn translate(host: &Host, handle: usize) -> Result<Type> {
+        let (layout, untranslated) = match translate(host, handle) {
+            Ok(layout) => (Some(layout), None),
+            Err(why) => (None, Some(why)),
+        };
+        // Describing a type copies its arrays, so a large one is not described again.
+        if let Some(layout) = layout.as_ref().filter(|layout| layout.size() > LARGEST_PREDEFINED) {
+            let (size, extent, true_lb, true_extent) =
+                (layout.size(), layout.extent(), layout.true_lb(), layout.true_extent());
+            let (element, layout) = (layout.element(), Some(layout.clone()));
+            return Ok(Type { handle, layout, element, size, extent, true_lb, true_extent, predefined: false });
+        }
+        let Some(description) = host.describe(handle) else {
+            refuse!(OXCOLL_ERR_TYPE, "a datatype is null or not valid");
+        };
+        let contents = description.contents();
+        if let Some(why) = untranslated {
+            log::debug!("the host packs a datatype of {} bytes: {why}", contents.size);
+        }
+        Ok(Type {
+            handle,
+            element: layout.as_ref().and_then(Datatype::element),
+            layout,
+            size: contents.size as usize,
+            extent: contents.extent,
+            true_lb: contents.true_lb,
+            true_extent: contents.true_extent,
+            predefined: contents.combiner == Combiner::Named,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    by_handle: HashMap<usize, Arc<Type>>,
+    /// Every predefined type that a slot has ever pointed to.
+    predefined: Vec<Arc<Type>>,
+}
+
+pub struct Types {
+    /// Predefined types, which are found without a lock or a reference count.
+    slots: [AtomicPtr<Type>; 1 << SLOT_BITS],
+    table: Exclusive<Table>,
+}
+
+impl Types {
+    pub fn new(threading: &Threading) -> Types {
+        Types { slots: std::array::from_fn(|_| AtomicPtr::default()), table: Exclusive::new(Table::default(), threading) }
+    }
+
+    #[inline]
+    fn slot(&self, handle: usize) -> &AtomicPtr<Type> {
+        &self.slots[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize]
+    }
+
+    /// The type, if it is a predefined one that has been used lately.
+    #[inline]
+    pub fn at_hand(&self, handle: usize) -> Option<&Type> {
+        // SAFETY: a slot points into `Table::predefined`, which never shrinks.
+        unsafe { self.slot(handle).load(Ordering::Acquire).as_ref() }.filter(|found| found.handle == handle)
+    }
+
+    /// The type, translated on its first use.
+    pub fn find(&self, host: &Host, handle: usize) -> Result<Arc<Type>> {
+        let known = self.table.enter().by_handle.get(&handle).cloned();
+        let found = match known {
+            Some(found) => found,
+            None => self.learn(host, handle)?,
+        };
+        if found.predefined {
+            self.slot(handle).store(Arc::as_ptr(&found).cast_mut(), Ordering::Release);
+        }
+        Ok(found)
+    }
+
+    #[cold]
+    fn learn(&self, host: &Host, handle: usize) -> Result<Arc<Type>> {
+        let learnt = Arc::new(Type::translate(host, handle)?);
+        match if learnt.predefined { Watch::Watched } else { host.watch(handle) } {
+            Watch::Uncommitted => refuse!(OXCOLL_ERR_TYPE, "a datatype has not been committed"),
+            Watch::Unwatched => {}
+            Watch::Watched => {
+                let mut table = self.table.enter();
+                table.by_handle.insert(handle, learnt.clone());
+                table.predefined.extend(learnt.predefined.then(|| learnt.clone()));
+            }
+        }
+        Ok(learnt)
+    }
+
+    pub fn forget(&self, handle: usize) {
+        let forgotten = self.table.enter().by_handle.remove(&handle);
+        if forgotten.is_some_and(|forgotten| forgotten.predefined) {
+            self.slot(handle).store(std::ptr::null_mut(), Ordering::Release);
+        }
+    }
+}
