@@ -190,6 +190,10 @@
 // requests, and calls nothing of the host's but `apply`. A request that needs more of the host is declined.
 #define OXCOLL_HOST_NO_PROGRESS_HOOK 2
 
+// The host refuses every call whose send buffer is its receive buffer, so oxcoll does too. Otherwise it refuses only
+// what every MPI does, and sends from a copy in the other cases.
+#define OXCOLL_HOST_REFUSES_ALIASES 4
+
 // The send buffer is `MPI_IN_PLACE`.
 #define OXCOLL_CALL_SEND_IN_PLACE 1
 
@@ -432,6 +436,10 @@ void oxcoll_host_returned(const struct oxcoll_team *team);
 
 // Advances the pending requests once, and gives how many of them ended.
 int32_t oxcoll_progress(const struct oxcoll_world *world);
+
+// What a host's own wait loop does after `idle_polls` fruitless calls of `oxcoll_progress` in a row: it spins or
+// yields as `OXCOLL_WAIT` says.
+void oxcoll_idle(const struct oxcoll_world *world, uint32_t idle_polls);
 
 #ifdef __cplusplus
 }  // extern "C"

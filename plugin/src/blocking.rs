@@ -47,7 +47,7 @@ unsafe fn serve(team: &Team, collective: Collective, raw: &oxcoll_call, held: &m
     let Route::Run(choice) = &plan.route else { return decline::planned(team, Form::Blocking, plan, &arguments) };
     let measurement = world.measure(plan, &arguments);
     held.stage_in(&world.host)?;
-    let link = CallLink::new(team, plan, &Sequence::BLOCKING, Some(raw), None);
+    let link = CallLink::new(team, plan, const { &Sequence::BLOCKING }, Some(raw), None);
     if arguments.call.root != Root::Absent {
         choice.run_on_stack(Comm::new(&link, &team.shape), &arguments.call, &mut |mut algorithm| {
             let mut idle_polls = 0;

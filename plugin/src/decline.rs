@@ -65,7 +65,8 @@ pub fn foregone(team: &Team, collective: Collective, form: Form) -> Result<oxcol
     if !team.world.disabled_everywhere {
         permit(team, collective, form, reason)?;
     }
-    let count = |tally: &Tally| tally.begin(tally.row(RowKey::declined(collective, form, team.ranks(), reason)), 0, false);
+    let count =
+        |tally: &Tally| tally.begin(tally.row(RowKey::declined(collective, form, team.ranks(), reason)), 0, false);
     Ok(hand_over(form, team.world.tally.as_ref().and_then(count)))
 }
 

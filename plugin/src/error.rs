@@ -32,7 +32,11 @@ impl Error {
     #[cold]
     pub fn within(self, context: impl Display) -> Error {
         let (status, message) = *self.0;
-        if message.is_empty() { Error::new(status, "") } else { Error::new(status, format_args!("{context}: {message}")) }
+        if message.is_empty() {
+            Error::new(status, "")
+        } else {
+            Error::new(status, format_args!("{context}: {message}"))
+        }
     }
 
     /// Prints the message, and gives the status for the host.

@@ -20,6 +20,10 @@ pub fn delegate<'a>(team: &'a Team, raw: &'a oxcoll_call, comm: Comm<'a>, call: 
         found.is_ok_and(|found| found.predefined && found.extent == found.size as i64)
     };
     let possible = host.runs_subset_collectives()
+        && matches!(
+            call.collective,
+            Collective::Barrier | Collective::Bcast | Collective::Reduce | Collective::Allreduce
+        )
         && call.send.at(0).len() <= MOST_BYTES
         && (call.op.is_none() || is_plain(raw.recv.datatype));
     possible.then(|| Box::pin(async move { run(team, raw, comm, call) }) as Delegated<'a>)

@@ -90,7 +90,8 @@ impl Team {
 
     /// Whether this rank is the one that prints what all members know.
     pub fn speaks(&self) -> bool {
-        self.shape.rank() == 0 && self.world_ranks.get(self.shape.size()).is_none_or(|&other| self.world_ranks[0] < other)
+        self.shape.rank() == 0
+            && self.world_ranks.get(self.shape.size()).is_none_or(|&other| self.world_ranks[0] < other)
     }
 
     /// Names a call for a message: "rank 3: nonblocking bcast on a communicator of 4".

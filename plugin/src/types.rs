@@ -76,7 +76,10 @@ pub struct Types {
 
 impl Types {
     pub fn new(threading: &Threading) -> Types {
-        Types { slots: std::array::from_fn(|_| AtomicPtr::default()), table: Exclusive::new(Table::default(), threading) }
+        Types {
+            slots: std::array::from_fn(|_| AtomicPtr::default()),
+            table: Exclusive::new(Table::default(), threading),
+        }
     }
 
     #[inline]

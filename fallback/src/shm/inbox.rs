@@ -96,7 +96,13 @@ impl Inbox {
 impl Sender {
     /// Gives a piece to its message, unless the message's limit holds it back.
     #[inline(always)]
-    fn deliver(&mut self, common: &Common, header: Header, payload: &[u8], message: &mut Incoming<'_>) -> Option<Taken> {
+    fn deliver(
+        &mut self,
+        common: &Common,
+        header: Header,
+        payload: &[u8],
+        message: &mut Incoming<'_>,
+    ) -> Option<Taken> {
         match header.kind {
             Kind::Inline => accept(payload, message)?,
             Kind::Chunk => self.read_chunk(common, payload, message)?,

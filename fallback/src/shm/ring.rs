@@ -114,7 +114,8 @@ impl Channel {
         assert!(len <= self.ring_bytes as usize / 2);
         let len = len.next_multiple_of(LINE) as u32;
         let offset = self.byte & (self.ring_bytes - 1);
-        let (offset, skipped) = if offset + len > self.ring_bytes { (0, self.ring_bytes - offset) } else { (offset, 0) };
+        let (offset, skipped) =
+            if offset + len > self.ring_bytes { (0, self.ring_bytes - offset) } else { (offset, 0) };
         (self.ring.wrapping_add(offset as usize), self.byte.wrapping_add(skipped + len))
     }
 }

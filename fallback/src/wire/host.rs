@@ -33,7 +33,13 @@ pub(super) struct Posted {
 }
 
 impl Posted {
-    pub fn send(host: &dyn PointToPoint, buffer: Vec<u8>, len: usize, peer: usize, tag: i32) -> Result<Self, Box<Fault>> {
+    pub fn send(
+        host: &dyn PointToPoint,
+        buffer: Vec<u8>,
+        len: usize,
+        peer: usize,
+        tag: i32,
+    ) -> Result<Self, Box<Fault>> {
         // SAFETY: the buffer is kept untouched until the request is done, or leaked.
         Self::new(unsafe { host.isend(&raw const buffer[..len], peer, tag) }, buffer, peer)
     }

@@ -28,7 +28,13 @@ pub(super) struct Inbox {
 
 impl Inbox {
     /// Says whether the message is whole.
-    pub fn advance(&mut self, common: &Common, peer: usize, tag: Tag, message: &mut Incoming) -> Result<bool, Box<Fault>> {
+    pub fn advance(
+        &mut self,
+        common: &Common,
+        peer: usize,
+        tag: Tag,
+        message: &mut Incoming,
+    ) -> Result<bool, Box<Fault>> {
         let index = match self.under_way.iter().position(|receiving| receiving.envelope.tag == tag) {
             Some(index) => index,
             None => match self.open_envelope(common, peer, tag, message)? {

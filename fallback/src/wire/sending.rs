@@ -24,7 +24,13 @@ pub(super) struct Outbox {
 
 impl Outbox {
     /// Says whether the message is gone.
-    pub fn advance(&mut self, common: &Common, peer: usize, tag: Tag, message: &mut Outgoing) -> Result<bool, Box<Fault>> {
+    pub fn advance(
+        &mut self,
+        common: &Common,
+        peer: usize,
+        tag: Tag,
+        message: &mut Outgoing,
+    ) -> Result<bool, Box<Fault>> {
         let index = match self.under_way.iter().position(|sending| sending.envelope.tag == tag) {
             Some(index) => index,
             None => self.begin(common, peer, tag, message)?,

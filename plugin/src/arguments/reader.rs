@@ -75,7 +75,13 @@ impl<'r> Reader<'r> {
     }
 
     #[inline(always)]
-    fn view(&mut self, address: *mut u8, datatype: &'static Type, count: usize, written: bool) -> Result<View<'static>> {
+    fn view(
+        &mut self,
+        address: *mut u8,
+        datatype: &'static Type,
+        count: usize,
+        written: bool,
+    ) -> Result<View<'static>> {
         let Some(len) = datatype.size.checked_mul(count).filter(|&len| len <= isize::MAX as usize) else {
             return Err(too_large(count, datatype.size));
         };
@@ -162,7 +168,12 @@ impl<'r> Reader<'r> {
             };
             let datatype = reader.datatype(handle)?;
             let offset = displacement.wrapping_mul(if typed { 1 } else { datatype.extent });
-            reader.view(buffer.address.cast::<u8>().wrapping_offset(offset as isize), datatype, count, side == Side::Recv)
+            reader.view(
+                buffer.address.cast::<u8>().wrapping_offset(offset as isize),
+                datatype,
+                count,
+                side == Side::Recv,
+            )
         })
     }
 
@@ -214,7 +225,8 @@ impl<'r> Reader<'r> {
             _ if datatype.layout.is_none() && host.has(OXCOLL_HOST_NO_PROGRESS_HOOK) => Ok(None),
             OXCOLL_OP_USER_COMMUTATIVE | OXCOLL_OP_USER_ORDERED if host.runs_user_operations() => {
                 self.held.has_extras = true;
-                let operation = self.held.user_operation.insert(UserOperation::new(host, self.raw.op_handle, datatype)?);
+                let operation =
+                    self.held.user_operation.insert(UserOperation::new(host, self.raw.op_handle, datatype)?);
                 // SAFETY: `held` keeps it.
                 Ok(Some(unsafe { detach(operation) }.reduction(self.raw.op == OXCOLL_OP_USER_COMMUTATIVE)))
             }

@@ -18,7 +18,10 @@ pub(super) struct UserOperation {
 
 impl UserOperation {
     pub fn new(host: &'static Host, op: usize, datatype: &'static Type) -> Result<UserOperation> {
-        let packed = datatype.layout.is_none().then(|| Datatype::contiguous(datatype.size, &Datatype::of_element(Element::Byte)));
+        let packed = datatype
+            .layout
+            .is_none()
+            .then(|| Datatype::contiguous(datatype.size, &Datatype::of_element(Element::Byte)));
         let packed = packed.transpose().map_err(|why| Error::new(OXCOLL_ERR_TYPE, why))?;
         Ok(UserOperation { host, op, datatype, packed })
     }

@@ -89,7 +89,8 @@ impl Request {
     pub unsafe fn prepare(&self, raw: &oxcoll_call, form: Form) -> Result<bool> {
         let collective = collective_of(raw)?;
         // SAFETY: nobody else has the request yet, and it keeps the team for as long as its state.
-        let (state, team): (&'static mut State, &'static Team) = unsafe { (&mut *self.state.get(), &*Arc::as_ptr(&self.team)) };
+        let (state, team): (&'static mut State, &'static Team) =
+            unsafe { (&mut *self.state.get(), &*Arc::as_ptr(&self.team)) };
         let status = if decline::is_foregone(team, form) {
             decline::foregone(team, collective, form)
         } else {
@@ -114,7 +115,8 @@ impl Request {
             refuse!(OXCOLL_ERR_REQUEST, "a collective was started again while it was under way");
         }
         // SAFETY: it is not under way, and the team outlives the state. The host keeps the world while it is in here.
-        let (state, team): (&'static mut State, &'static Team) = unsafe { (&mut *this.state.get(), &*Arc::as_ptr(&this.team)) };
+        let (state, team): (&'static mut State, &'static Team) =
+            unsafe { (&mut *this.state.get(), &*Arc::as_ptr(&this.team)) };
         let (Some(work), world) = (&state.work, &team.world) else { return Ok(OXCOLL_OK) };
         state.measurement = world.measure(work.plan, &work.arguments);
         state.held.stage_in(&world.host)?;

@@ -25,7 +25,8 @@ impl<'a> Memory<'a> {
 
     /// Runs a step, unless `OXCOLL_INJECT` has it fail with its likeliest error.
     fn step<T>(&self, name: &str, likeliest: Errno, step: impl FnOnce() -> io::Result<T>) -> Step<T> {
-        let done = if self.settings.injects(&format!("shm-{name}"), self.rank) { Err(likeliest.into()) } else { step() };
+        let done =
+            if self.settings.injects(&format!("shm-{name}"), self.rank) { Err(likeliest.into()) } else { step() };
         done.map_err(|error| format!("cannot {name} shared memory: {error}"))
     }
 
@@ -52,7 +53,8 @@ impl<'a> Memory<'a> {
             if own == 0 {
                 let file = self.step("create", Errno::NOSYS, || SegmentFile::create(ranks))?;
                 // A rank without a mailbox reports that itself.
-                let mut open = placement.neighbors.iter().map(|&rank| addresses[rank as usize]).filter(|to| to.name != 0);
+                let mut open =
+                    placement.neighbors.iter().map(|&rank| addresses[rank as usize]).filter(|to| to.name != 0);
                 self.step("send", Errno::NOBUFS, || open.try_for_each(|address| address.deliver(&file)))?;
             }
             Ok(mailbox)

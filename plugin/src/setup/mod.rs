@@ -78,7 +78,7 @@ pub fn run(host: Host) -> Result<World> {
         None => adapter::open(&meeting, &settings, placement.nodes, &wire, &threading)?,
     };
     let adapter = verbs.as_ref().map_or_else(|reason| Adapter::Unusable(reason.clone()), |_| Adapter::Usable);
-    let selector = Selector::new(if disabled.is_some() { &Settings::default() } else { &settings }, adapter);
+    let selector = Selector::new(&if disabled.is_some() { Settings::default() } else { settings.clone() }, adapter);
     if meeting.rank == 0 {
         let memory = segment.as_ref().map_or_else(Reason::to_string, |_| "in use".to_owned());
         let device = verbs.as_ref().map_or_else(Reason::to_string, |verbs| verbs.describe());
