@@ -73,6 +73,7 @@ impl fmt::Display for DeviceInfo {
             (self.multicast, "multicast"),
             (self.on_demand_paging, "on-demand paging"),
             (self.emulated, "emulated"),
+            (!self.fork_safe, "no zero copy, as forking would be unsafe"),
         ];
         features.iter().filter(|(has, _)| *has).try_for_each(|(_, feature)| write!(out, ", {feature}"))?;
         write!(out, ")")

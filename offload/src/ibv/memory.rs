@@ -73,7 +73,7 @@ impl Buffer {
             return Err(last_error("mmap"));
         }
         let mapping = Mapping(start as usize..start as usize + len);
-        // Before Linux 5.12, a fork would otherwise part this process from the pages that the adapter knows.
+        // On an old kernel, a fork would otherwise part this process from the pages that the adapter knows.
         // SAFETY: the pages are ours, and a child has no use for them.
         if unsafe { libc::madvise(start, len, libc::MADV_DONTFORK) } != 0 {
             return Err(last_error("madvise"));
