@@ -129,9 +129,10 @@ fn requests_advance_inside_any_call_of_the_host() {
 #[test]
 fn a_request_between_nodes_goes_to_a_host_without_a_progress_hook() {
     for host in pmpi_hosts() {
-        let job = part(host, "requests_mix_with_the_hosts", 2).set("OXCOLL_RANKS_PER_NODE", 1);
+        let job = part(host, "composed_calls,every_constructor", 2).set("OXCOLL_RANKS_PER_NODE", 1);
         let report = job.set("OXCOLL_FALLBACK", "silent").run().report();
-        report.assert_all("the host's if they have a request", |row| (row.path == "host") == (row.form != "blocking"));
+        assert!(report.rows("scan", "nonblocking").iter().all(|row| row.path == "host"));
+        assert!(report.rows("allreduce", "blocking").iter().all(|row| row.path != "host"));
     }
 }
 
@@ -159,6 +160,23 @@ fn every_constructor_gives_a_team() {
         let report = part(host, "every_constructor", 3).run().report();
         let scans: u64 = report.assert_served().rows("scan", "nonblocking").iter().map(|row| row.count).sum();
         assert_eq!(scans, 13, "{host}");
+    }
+}
+
+#[test]
+fn the_leaders_stage_can_be_the_hosts() {
+    for host in hosts() {
+        let arguments = ["only=barrier,bcast,reduce,allreduce", "forms=blocking", "comms=world", "rounds=12", "mild=1"];
+        let job = host.job("collectives", 4).args(arguments).set("OXCOLL_RANKS_PER_NODE", 2);
+        let forced = |job: Job, name| job.set(&format!("OXCOLL_{name}_ALGORITHM"), "hierarchical:host=1");
+        let job = ["BARRIER", "BCAST", "REDUCE", "ALLREDUCE"].into_iter().fold(job, forced);
+        let outcome = job.set("OXCOLL_FALLBACK", "silent").set("OMPI_MCA_coll_oxcoll_verbose", 2).run();
+        let report = outcome.report();
+        let algorithm = report.assert_served().rows("barrier", "blocking")[0].algorithm.clone();
+        assert!(algorithm.is_some_and(|name| name.starts_with("hierarchical")), "{outcome}");
+        if !host.uses_pmpi() {
+            outcome.assert_says(&["the host's collectives serve 2 of 4 ranks"]);
+        }
     }
 }
 
@@ -229,7 +247,7 @@ fn glue_for_the_other_family_stands_aside() {
     for built_for in pmpi_hosts() {
         let preload = format!("LD_PRELOAD={}", on_the_ranks(built_for, "LD_PRELOAD"));
         for host in hosts().iter().filter(|host| host.family != built_for.family) {
-            let job = part(host, "composed_calls,requests_mix_with_the_hosts", 2).bare();
+            let job = part(host, "composed_calls,every_constructor", 2).bare();
             assert_stood_aside(&job.around_rank(["env", &preload]).run());
         }
     }

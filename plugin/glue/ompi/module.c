@@ -203,6 +203,8 @@ int32_t module_subset_collective(void *context GLUE_UNUSED, void *cookie, const 
             if (item->ac_module->coll_module_enable == module_enable)
                 ((module_t *)item->ac_module)->host_only = true;
         module->subset = subset;
+        opal_output_verbose(2, component_output, "coll:oxcoll: the host's collectives serve %d of %d ranks", count,
+                            module->shape.peers);
     }
     return glue_run_on_subset(module->subset, call, (MPI_Op)call->op_handle);
 }

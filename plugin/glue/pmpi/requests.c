@@ -1,8 +1,6 @@
 /* The life of a nonblocking or persistent collective behind its placeholder handle. */
 #include "pmpi.h"
 
-#include <sched.h>
-
 int requests_held, requests_pending;
 
 /* Unused ones too, so that taking one costs no insertion. */
@@ -150,14 +148,15 @@ void requests_advance(void)
 
 void requests_idle(uint32_t *polls)
 {
-    enum { SPINS = 200, BETWEEN_HOST_POLLS = 32 };
-    if (++*polls < SPINS && *polls % BETWEEN_HOST_POLLS != 0)
-        return;
-    for (world_t *world = worlds; world < worlds + peek(&worlds_seen); world++)
-        if (peek(&world->pending))
+    enum { BETWEEN_HOST_POLLS = 32 };
+    for (world_t *world = worlds; world < worlds + peek(&worlds_seen); world++) {
+        if (!peek(&world->pending))
+            continue;
+        if (++*polls % BETWEEN_HOST_POLLS == 0)
             advance_host(world);
-    if (*polls >= SPINS)
-        sched_yield();
+        oxcoll_idle(world->inner, *polls);
+        return;
+    }
 }
 
 void requests_end(world_t *world)
