@@ -5,11 +5,11 @@ use super::cpu::{LINE, Wide};
 
 const VECTOR: usize = size_of::<Wide>();
 
-/// Copies exactly `N` bytes.
+/// Copies exactly `N` bytes, perhaps onto themselves: two descriptors can name the same memory.
 #[inline(always)]
 pub(super) unsafe fn exactly<const N: usize>(dst: *mut u8, src: *const u8) {
     // SAFETY: the caller's.
-    unsafe { std::ptr::copy_nonoverlapping(src, dst, N) }
+    unsafe { std::ptr::copy(src, dst, N) }
 }
 
 /// Copies `N..=2 * N` bytes as the first `N` and the last `N`.

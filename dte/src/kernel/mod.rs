@@ -1,7 +1,8 @@
 //! The copy kernels, and the walk that takes a window on a node to them.
 //!
 //! Every unsafe function here asks the same: that the runs it is told of are valid, that the stream holds as many
-//! bytes, and that source and destination share none. None allocates, and none writes a gap.
+//! bytes, and that source and destination are the same or share none.
+//! None allocates, and none writes a gap.
 
 mod between;
 mod bytes;

@@ -30,7 +30,8 @@ pub(super) unsafe fn rectangle<D: Direction>(
             8 if rows_are_runs => tiled::<D, u64, Wide, 4, 8>(direction, columns, rows, memory, packed),
             16 if rows_are_runs => tiled::<D, Half, Wide, 2, 16>(direction, columns, rows, memory, packed),
             _ => {
-                let (width, height) = (STRIP / columns.stride.unsigned_abs(), (2 * LINE / len).clamp(4, 16));
+                let (width, height) =
+                    ((STRIP / columns.stride.unsigned_abs()).min(LINE), (2 * LINE / len).clamp(4, 16));
                 for_tiles(columns, width, rows, height, memory, packed, |columns, rows, memory, packed| {
                     grid(direction, len, rows, columns, memory, packed)
                 })
@@ -40,7 +41,7 @@ pub(super) unsafe fn rectangle<D: Direction>(
 }
 
 /// The bytes of a row that one pass down the matrix takes.
-const STRIP: usize = 4 * LINE;
+const STRIP: usize = 8 * LINE;
 
 /// Goes down strips of `width` columns, `height` rows at a time.
 #[inline(always)]
@@ -67,7 +68,8 @@ fn for_tiles(
     }
 }
 
-/// A `Vector` holds `SIDE` of `Cell`, which has `LEN` bytes.
+/// A `Vector` holds `SIDE` of `Cell`, which has `LEN` bytes. There is no prefetch: rows a power of two apart share a
+/// cache set, and the next tile would push this one out.
 #[inline(always)]
 unsafe fn tiled<D: Direction, Cell: Copy, Vector: Copy, const SIDE: usize, const LEN: usize>(
     direction: D,
@@ -76,21 +78,14 @@ unsafe fn tiled<D: Direction, Cell: Copy, Vector: Copy, const SIDE: usize, const
     memory: *mut u8,
     packed: *mut u8,
 ) {
-    let height = 2 * SIDE;
     let tile = {
         #[inline(always)]
         move |columns: Axis, rows: Axis, memory: *mut u8, packed: *mut u8| {
             let (columns, rows) = (Axis { stride: LEN as isize, ..columns }, Axis { pitch: LEN as isize, ..rows });
-            let squared = if rows.count == height { columns.count - columns.count % SIDE } else { 0 };
-            let below = rows.at(height, memory, packed).0;
+            let squared = if rows.count == 2 * SIDE { columns.count - columns.count % SIDE } else { 0 };
             // SAFETY: squares and single cells cover the tile between them.
             unsafe {
                 for column in (0..squared).step_by(SIDE) {
-                    if column * LEN % LINE == 0 {
-                        (0..height).for_each(|row| {
-                            direction.prefetch(rows.at(row, below, packed).0.wrapping_add(column * LEN))
-                        });
-                    }
                     let (memory, packed) = columns.at(column, memory, packed);
                     for (memory, packed) in [(memory, packed), rows.at(SIDE, memory, packed)] {
                         if D::PACKS {
@@ -99,9 +94,6 @@ unsafe fn tiled<D: Direction, Cell: Copy, Vector: Copy, const SIDE: usize, const
                             square::<Cell, Vector, SIDE>(memory, rows.stride, packed, columns.pitch)
                         }
                     }
-                }
-                for row in 0..rows.count {
-                    direction.prefetch(rows.at(row, below, packed).0.wrapping_add(columns.count * LEN - 1));
                 }
                 for column in squared..columns.count {
                     let (memory, packed) = columns.at(column, memory, packed);
@@ -115,7 +107,7 @@ unsafe fn tiled<D: Direction, Cell: Copy, Vector: Copy, const SIDE: usize, const
     };
     with_widest_vectors(
         #[inline(always)]
-        move || for_tiles(columns, STRIP / LEN, rows, height, memory, packed, tile),
+        move || for_tiles(columns, STRIP / LEN, rows, 2 * SIDE, memory, packed, tile),
     )
 }
 

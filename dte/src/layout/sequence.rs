@@ -1,5 +1,6 @@
 //! Joins layouts one after the other.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Layout, Node, Part, Runs, Shape};
@@ -7,6 +8,8 @@ use crate::error::{Budget, Result, narrow};
 
 /// A member with at most this many runs is spelt out. The bound keeps the descriptor in step with the constructor.
 const SPELT_OUT: usize = 8;
+/// About the most that a loop takes, with its plan.
+const LOOP_BYTES: usize = 512;
 
 /// Members with few runs melt into lists of runs; the others stay as parts, and share their nodes.
 pub(crate) struct Sequence<'b> {
@@ -15,11 +18,14 @@ pub(crate) struct Sequence<'b> {
     /// The runs since the last part.
     runs: Vec<(i64, usize)>,
     parts: Vec<Layout>,
+    /// The loops made so far, by body, count and stride: a long list has few lengths. Each holds its body, so that the
+    /// address stays its own.
+    loops: HashMap<(*const Node, usize, i64), [Arc<Node>; 2]>,
 }
 
 impl<'b> Sequence<'b> {
     pub fn new(budget: &'b mut Budget) -> Self {
-        Sequence { budget, size: 0, runs: Vec::new(), parts: Vec::new() }
+        Sequence { budget, size: 0, runs: Vec::new(), parts: Vec::new(), loops: HashMap::new() }
     }
 
     /// Adds `count` copies of `member`, the first at `displacement`.
@@ -36,8 +42,9 @@ impl<'b> Sequence<'b> {
         }
         if count * node.runs > SPELT_OUT {
             self.close_runs()?;
-            self.budget.spend(size_of::<Part>() + if count > 1 { size_of::<Node>() } else { 0 })?;
-            self.parts.push(member.repeated(count, stride)?.shifted(displacement)?);
+            self.budget.spend(size_of::<Part>() + size_of::<Layout>())?;
+            let node = if count == 1 { member.node.clone() } else { self.looped(member, count, stride)? };
+            self.parts.push(Layout { origin: narrow(origin)?, node });
             return Ok(());
         }
         for copy in 0..count {
@@ -46,6 +53,17 @@ impl<'b> Sequence<'b> {
             }
         }
         Ok(())
+    }
+
+    fn looped(&mut self, member: &Layout, count: usize, stride: i64) -> Result<Arc<Node>> {
+        let key = (Arc::as_ptr(&member.node), count, stride);
+        if let Some([_, looped]) = self.loops.get(&key) {
+            return Ok(looped.clone());
+        }
+        self.budget.spend(LOOP_BYTES)?;
+        let looped = member.repeated(count, stride)?.node;
+        self.loops.insert(key, [member.node.clone(), looped.clone()]);
+        Ok(looped)
     }
 
     fn push_run(&mut self, at: i128, len: usize) -> Result<()> {
