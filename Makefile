@@ -51,7 +51,7 @@ test-mpi4py: test-packages build ## mpi4py's own tests, without and with oxcoll
 	@scripts/install-packages python3-venv python3-dev
 	scripts/test-mpi4py "$(OXCOLL)" "$(TARGET)/mpi4py"
 
-.PHONY: demo bench bench-reduce
+.PHONY: demo bench bench-reduce bench-pack
 
 RANKS ?= 2
 
@@ -72,6 +72,10 @@ bench: build ## Time oxcoll beside five other MPI set-ups, and draw docs/bench*.
 
 bench-reduce: ## Time the reduction kernels beside a plain loop
 	$(CARGO) bench --locked --package oxcoll-ops --bench reduce
+
+bench-pack: ## Time pack, unpack and translation beside both hosts and a plain loop; CASES picks some
+	@scripts/install-packages $(BUILD_PACKAGES) $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES)
+	$(CARGO) run --release --locked --package oxcoll-dte --example pack -- $(CASES)
 
 .PHONY: dist
 dist: ## An archive in dist/ whose binaries need only glibc 2.28
