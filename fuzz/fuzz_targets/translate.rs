@@ -43,7 +43,8 @@ impl Description for &Entry {
 /// Mostly small, sometimes near a power of two, sometimes anything.
 fn number(input: &mut Unstructured) -> Result<i64> {
     Ok(match input.arbitrary::<u8>()? {
-        small @ ..224 => small as i64 - 16,
+        tiny @ ..160 => tiny as i64 % 10 - 1,
+        small @ 160..224 => (small as i64 - 170) * 4,
         224..248 => (1i64 << input.int_in_range(0..=63)?).wrapping_add(input.int_in_range(-2..=2)?),
         248..252 => (-1i64 << input.int_in_range(0..=63)?).wrapping_add(input.int_in_range(-2..=2)?),
         _ => input.arbitrary()?,
@@ -117,4 +118,7 @@ fn run(input: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-fuzz_target!(|bytes: &[u8]| drop(run(&mut Unstructured::new(bytes))));
+fuzz_target!(|bytes: &[u8]| {
+    // An error only says that the input ran out.
+    let _ = run(&mut Unstructured::new(bytes));
+});
