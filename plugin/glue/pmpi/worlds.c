@@ -4,6 +4,12 @@
 world_t worlds[MAX_WORLDS];
 int worlds_seen = 1;
 
+#ifdef OPEN_MPI
+enum { FAMILY_FLAGS = 0 };
+#else
+enum { FAMILY_FLAGS = OXCOLL_HOST_REFUSES_ALIASES };
+#endif
+
 static int32_t isend(void *context, const void *data, size_t bytes, int32_t peer, int32_t tag, uintptr_t *handle)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -65,7 +71,7 @@ static void world_begin(world_t *world, MPI_Comm comm, bool concurrent)
 
     oxcoll_host callbacks = {
         .api_version = OXCOLL_API_VERSION,
-        .flags = OXCOLL_HOST_NO_PROGRESS_HOOK | (concurrent ? OXCOLL_HOST_THREADS : 0),
+        .flags = OXCOLL_HOST_NO_PROGRESS_HOOK | (concurrent ? OXCOLL_HOST_THREADS : 0) | FAMILY_FLAGS,
         .context = world,
         .name = host_name,
         .rank = world->rank,
