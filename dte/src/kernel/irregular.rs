@@ -6,7 +6,7 @@ use super::moves::{Direction, Width, with_width};
 use crate::layout::Block;
 
 /// How many entries ahead a scattered list is prefetched.
-const AHEAD: usize = 24;
+const AHEAD: usize = 48;
 
 /// Transfers the runs of `unit` bytes at the first `count` of `offsets`. The others may be prefetched.
 #[inline(never)]
@@ -18,7 +18,9 @@ pub(super) unsafe fn table<D: Direction>(
     memory: *mut u8,
     packed: *mut u8,
 ) {
-    let prefetched = if is_scattered(offsets, unit) { count.min(offsets.len() - AHEAD) } else { 0 };
+    // Short independent loads already overlap as far as the processor allows, and a prefetch only takes their place.
+    let prefetch_pays = unit > if D::PACKS { LINE } else { 8 };
+    let prefetched = if prefetch_pays && is_scattered(offsets, unit) { count.min(offsets.len() - AHEAD) } else { 0 };
     // SAFETY: the caller vouches for every run.
     with_width!(unit, |width| unsafe { entries(direction, width, offsets, prefetched, count, memory, packed) })
 }
@@ -27,7 +29,7 @@ pub(super) unsafe fn table<D: Direction>(
 #[inline]
 fn is_scattered(offsets: &[i32], unit: usize) -> bool {
     let leap = |i: usize| offsets[i].abs_diff(offsets[i + 8]) as usize;
-    offsets.len() > 2 * AHEAD && leap(0) + leap(8) + leap(16) > 24 * (unit + LINE)
+    offsets.len() > AHEAD && leap(0) + leap(8) + leap(16) > 24 * (unit + LINE)
 }
 
 #[inline(always)]

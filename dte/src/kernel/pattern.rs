@@ -1,5 +1,7 @@
 //! Kernels for items of a few short fields, as in an array of structs.
 
+use std::array::from_fn;
+
 use super::moves::{Direction, Exactly, Width};
 use super::strided::{Axis, grid};
 
@@ -60,12 +62,14 @@ unsafe fn moves<D: Direction, const WIDE: usize, const MIDDLE: usize, const NARR
     mut memory: *mut u8,
     mut packed: *mut u8,
 ) {
-    // Copies, which can stay in registers.
-    let (Some(&wide), Some(&middle), Some(&narrow)) =
-        (wide.first_chunk::<WIDE>(), middle.first_chunk::<MIDDLE>(), narrow.first_chunk::<NARROW>())
-    else {
-        unreachable!("the kernel is chosen by these lengths")
-    };
+    // Copies can stay in registers. They count from the first move, which then needs none.
+    let (wide, middle, narrow) = (&wide[..WIDE], &middle[..MIDDLE], &narrow[..NARROW]);
+    let Some(&first) = wide.first().or(middle.first()).or(narrow.first()) else { return };
+    let relative = |(in_memory, in_stream): Move| (in_memory.wrapping_sub(first.0), in_stream.wrapping_sub(first.1));
+    let wide: [Move; WIDE] = from_fn(|i| relative(wide[i]));
+    let middle: [Move; MIDDLE] = from_fn(|i| relative(middle[i]));
+    let narrow: [Move; NARROW] = from_fn(|i| relative(narrow[i]));
+    (memory, packed) = (memory.wrapping_offset(first.0), packed.wrapping_add(first.1));
     for _ in 0..items.count {
         // SAFETY: the caller vouches for the items, and each move lies inside a field.
         unsafe {
