@@ -56,7 +56,7 @@ impl Program {
                 Some(library) => command.args(C_FLAGS).arg("-I").arg(support_folder()).arg(library).arg("-lm"),
                 None => command.args(["-O1", "-g"]),
             };
-            if support.is_some() && host.family == Family::Mpich {
+            if support.is_some() && host.family == Family::Mpich && !self.flags.iter().any(|flag| flag == "-shared") {
                 // See `support/yield.c`.
                 command.args(["-u", "ucp_worker_progress"]);
             }

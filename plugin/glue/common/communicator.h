@@ -4,6 +4,7 @@
 #define GLUE_COMMUNICATOR_H
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/constants.h"
 #include "common/table.h"
@@ -63,6 +64,18 @@ static inline int glue_create_subset(MPI_Comm comm, const int32_t *ranks, int32_
     return error != MPI_SUCCESS ? error : HOST(Comm_set_errhandler)(*subset, MPI_ERRORS_RETURN);
 }
 
+/* MPICH 4.0 crashes on MPI_IN_PLACE at a root other than 0, so the input is copied. The type is a predefined one. */
+static inline int glue_reduce(const void *input, void *output, int count, MPI_Datatype type, MPI_Aint extent, MPI_Op op,
+                              int root, MPI_Comm comm)
+{
+    void *copy = NULL;
+    if (input == MPI_IN_PLACE && root != 0)
+        input = copy = memcpy(glue_allocate(count, extent), output, (size_t)count * extent);
+    int error = HOST(Reduce)(input, output, count, type, op, root, comm);
+    free(copy);
+    return error;
+}
+
 /* Runs the host's barrier, bcast, reduce or allreduce, in pieces that its counts can hold. */
 static inline int glue_run_on_subset(MPI_Comm subset, const oxcoll_call *call, MPI_Op user_op)
 {
@@ -87,7 +100,7 @@ static inline int glue_run_on_subset(MPI_Comm subset, const oxcoll_call *call, M
         if (bcast)
             error = HOST(Bcast)(send, count, type, call->root, subset);
         else if (call->collective == OXCOLL_REDUCE)
-            error = HOST(Reduce)(input, recv, count, type, op, call->root, subset);
+            error = glue_reduce(input, recv, count, type, extent, op, call->root, subset);
         else
             error = HOST(Allreduce)(input, recv, count, type, op, subset);
     }
