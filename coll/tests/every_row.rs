@@ -161,3 +161,10 @@ fn leaves_nobody_waiting_when_a_rank_has_no_memory() {
     }
     assert!(failures > 100);
 }
+
+#[test]
+fn takes_more_edges_between_two_ranks_than_there_are_steps() {
+    let team = Team::graph(2, &[(Some(0), Some(1)), (Some(1), Some(0))].repeat(usize::from(u16::MAX) + 10));
+    let choice = catalog::parse(Collective::NeighborAlltoall, "linear").unwrap();
+    Scenario::new(&team, choice, 1).shuffle().unwrap();
+}

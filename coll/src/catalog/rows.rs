@@ -129,7 +129,7 @@ pub(super) static ROWS: &[&[Algorithm]] = rows! {
 
     Allreduce => "recursive_doubling" (allreduce::recursive_doubling::run) [] [Intra]
         "Pairs swap and combine whole vectors at doubling distances.", "log₂p (α + nβ + nγ)";
-    Allreduce => "recursive_multiplying" (allreduce::recursive_multiplying::run) [radix(4), segment(MIB)] [Intra]
+    Allreduce => "recursive_multiplying" (allreduce::recursive_multiplying::run) [radix(4)] [Intra]
         "Groups of k exchange and combine whole vectors.", "log_k p (α + (k-1) n (β + γ))";
     Allreduce => "reduce_scatter_allgather" (allreduce::reduce_scatter_allgather::run) [segment(16 * MIB)] [Intra]
         "Each rank combines one piece, and all share them. A short segment stays in cache.", "2 log₂p α + 2nβ + nγ";

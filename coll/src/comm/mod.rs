@@ -122,6 +122,12 @@ impl<'a> Comm<'a> {
         Receiving::new(self.route(peer), Sink::Store(View::EMPTY), true)
     }
 
+    /// `signal` and `wait` at once.
+    #[inline]
+    pub(crate) fn meet(&self, peer: usize) -> impl Future<Output = ()> + use<'a> {
+        Exchange::of_signals(self.route(peer))
+    }
+
     /// Sends to and receives from one peer at once. The sink's target is apart from `data`.
     #[inline]
     pub fn exchange<'s>(&self, peer: usize, data: View<'s>, sink: Sink<'s>) -> impl Future<Output = ()> + use<'s>

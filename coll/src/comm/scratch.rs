@@ -1,6 +1,6 @@
 //! Temporary memory for algorithms, and the pool that it comes from.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, OnceCell};
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 
@@ -8,17 +8,26 @@ use oxcoll_dte::{Datatype, Element, View};
 
 use crate::{Fault, Link};
 
+const PAGE: usize = 4096;
+
+enum Memory {
+    Lent(NonNull<u8>),
+    /// Stands in for memory that could not be had, with every page of it falling on this one. So a call that has
+    /// failed still sends and receives each message, and no other rank is left waiting.
+    Drain(Box<[Cell<u8>; PAGE]>),
+}
+
 /// Bytes that hold anything until they are written. They are taken on first use and given back on drop.
 pub(crate) struct Scratch<'a> {
     link: &'a dyn Link,
     len: usize,
-    memory: Cell<Option<NonNull<u8>>>,
+    memory: OnceCell<Memory>,
 }
 
 impl<'a> Scratch<'a> {
     #[inline]
     pub(super) fn new(link: &'a dyn Link, len: usize) -> Self {
-        Scratch { link, len, memory: Cell::new(None) }
+        Scratch { link, len, memory: OnceCell::new() }
     }
 
     /// The first `len` bytes.
@@ -31,44 +40,38 @@ impl<'a> Scratch<'a> {
         if self.len == 0 {
             return View::EMPTY;
         }
-        self.memory.set(self.memory.get().or_else(|| self.link.take_scratch(self.len)));
-        match self.memory.get() {
+        match self.memory.get_or_init(|| self.link.take_scratch(self.len).map_or_else(|| self.fail(), Memory::Lent)) {
             // SAFETY: the link lent `len` bytes, and gets them back only when `self` is dropped.
-            Some(memory) => unsafe { View::contiguous(memory.as_ptr(), self.len) },
-            None => {
-                self.link.fail(Fault::NoMemory { bytes: self.len });
-                drain(self.len)
-            }
+            Memory::Lent(memory) => unsafe { View::contiguous(memory.as_ptr(), self.len) },
+            Memory::Drain(page) => repeated(page, self.len),
         }
+    }
+
+    #[cold]
+    fn fail(&self) -> Memory {
+        self.link.fail(Fault::NoMemory { bytes: self.len });
+        Memory::Drain(Box::new([const { Cell::new(0) }; PAGE]))
     }
 }
 
 impl Drop for Scratch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(memory) = self.memory.get() {
+        if let Some(&Memory::Lent(memory)) = self.memory.get() {
             // SAFETY: it came from this link with this length, and no view of it outlives `self`.
             unsafe { self.link.return_scratch(memory, self.len) };
         }
     }
 }
 
-/// Any number of bytes that all fall on one page. With it, a call that has failed for want of memory still sends and
-/// receives every message, so no other rank is left waiting.
 #[cold]
-fn drain(len: usize) -> View<'static> {
-    const PAGE: usize = 4096;
-    #[repr(align(64))]
-    struct Page(UnsafeCell<[u8; PAGE]>);
-    // SAFETY: what the page holds is never used as a result.
-    unsafe impl Sync for Page {}
-    static DRAIN: Page = Page(UnsafeCell::new([0; PAGE]));
+fn repeated(page: &[Cell<u8>; PAGE], len: usize) -> View<'_> {
     static ON_ITSELF: LazyLock<Datatype> = LazyLock::new(|| {
         let page = Datatype::contiguous(PAGE, &Datatype::of_element(Element::Byte));
         page.and_then(|page| Datatype::resized(0, 0, &page)).expect("a page is a valid datatype")
     });
     // SAFETY: the type's extent is 0, so all of its items lie on the page.
-    unsafe { View::new(DRAIN.0.get().cast(), &ON_ITSELF, len.div_ceil(PAGE)) }.slice(0, len)
+    unsafe { View::new(page.as_ptr().cast_mut().cast(), &ON_ITSELF, len.div_ceil(PAGE)) }.slice(0, len)
 }
 
 /// Each thread keeps a few blocks that were given back to it, whichever thread took them.

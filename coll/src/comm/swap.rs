@@ -16,42 +16,46 @@ use crate::algorithms::Segments;
 const SEGMENT: usize = 2 << 20;
 
 pin_project! {
-    #[project = SwapProjection]
-    enum Swap<'a, Staged> {
-        Direct { exchange: Exchange<'a> },
-        Staged { #[pin] staged: Staged },
+    /// An exchange that may turn out, at its first poll, to need staging.
+    struct Swap<'a, Stage, Staged> {
+        exchange: Exchange<'a>,
+        stage: Option<Stage>,
+        #[pin] staged: Option<Staged>,
     }
 }
 
-impl<Staged: Future<Output = ()>> Future for Swap<'_, Staged> {
+impl<'a, Stage: FnOnce(View<'a>, Sink<'a>) -> Staged, Staged: Future<Output = ()>> Swap<'a, Stage, Staged> {
+    #[inline(never)]
+    fn poll_staged(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        if let Some(stage) = this.stage.take() {
+            this.staged.set(Some(stage(this.exchange.data(), this.exchange.sink())));
+        }
+        this.staged.as_pin_mut().map_or(Poll::Ready(()), |staged| staged.poll(context))
+    }
+}
+
+impl<'a, Stage: FnOnce(View<'a>, Sink<'a>) -> Staged, Staged: Future<Output = ()>> Future for Swap<'a, Stage, Staged> {
     type Output = ();
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        match self.project() {
-            SwapProjection::Direct { exchange } => Pin::new(exchange).poll(context),
-            SwapProjection::Staged { staged } => poll_out_of_line(staged, context),
+        if self.stage.is_some() || self.staged.is_some() {
+            return self.poll_staged(context);
         }
+        Pin::new(self.project().exchange).poll(context)
     }
-}
-
-#[inline(never)]
-fn poll_out_of_line(future: Pin<&mut impl Future<Output = ()>>, context: &mut Context<'_>) -> Poll<()> {
-    future.poll(context)
 }
 
 impl Comm<'_> {
     /// Like `exchange`, but the sink's target may be `data` itself. The peer swaps too, and need not know whether it is.
     #[inline]
     pub(crate) fn swap<'s>(&'s self, peer: usize, data: View<'s>, sink: Sink<'s>) -> impl Future<Output = ()> + 's {
-        let route = self.route(peer);
         let overwritten = data.same_as(sink.target());
-        let one_message = data.len().max(sink.target().len()) <= SEGMENT;
-        if (one_message && !overwritten) || self.link.streams(route.peer as usize) {
-            Swap::Direct { exchange: Exchange::new(route, data, sink, overwritten) }
-        } else {
-            Swap::Staged { staged: self.swap_in_segments(peer, data, sink) }
-        }
+        let one_message = data.len() <= SEGMENT && sink.target().len() <= SEGMENT;
+        let direct = (one_message && !overwritten) || self.link.streams(self.link_rank(peer));
+        let stage = (!direct).then_some(move |data, sink| self.swap_in_segments(peer, data, sink));
+        Swap { exchange: Exchange::new(self.route(peer), data, sink, overwritten), stage, staged: None }
     }
 
     async fn swap_in_segments(&self, peer: usize, data: View<'_>, sink: Sink<'_>) {

@@ -107,6 +107,24 @@ impl<'a> Exchange<'a> {
             receiving: !sink.target().is_empty(),
         }
     }
+
+    /// One message without data each way.
+    #[inline]
+    pub fn of_signals(route: Route<'a>) -> Self {
+        Exchange {
+            sending: true,
+            receiving: true,
+            ..Exchange::new(route, View::EMPTY, Sink::Store(View::EMPTY), false)
+        }
+    }
+
+    pub fn data(&self) -> View<'a> {
+        self.outgoing.data
+    }
+
+    pub fn sink(&self) -> Sink<'a> {
+        self.incoming.sink
+    }
 }
 
 impl Future for Exchange<'_> {

@@ -6,14 +6,20 @@
 
 use crate::algorithms::parts::*;
 
+/// Scratch holds a segment for each rank of a group.
+const SEGMENT: usize = 256 << 10;
+
 pub async fn run(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) {
-    let op = call.reduction();
-    for segment in Segments::new(call.send.whole().len(), parameters.segment(), op.unit()) {
-        multiply(comm, op, segment.of(call.send.whole()), segment.of(call.recv.whole()), parameters.radix()).await;
-    }
+    multiply(comm, call.reduction(), call.send.whole(), call.recv.whole(), parameters.radix()).await;
 }
 
 pub async fn multiply(comm: &Comm<'_>, op: &Reduction<'_>, input: View<'_>, result: View<'_>, radix: usize) {
+    for segment in Segments::new(input.len(), SEGMENT, op.unit()) {
+        multiply_segment(comm, op, segment.of(input), segment.of(result), radix).await;
+    }
+}
+
+async fn multiply_segment(comm: &Comm<'_>, op: &Reduction<'_>, input: View<'_>, result: View<'_>, radix: usize) {
     let (rank, size) = (comm.rank(), comm.size());
     let last_stride = powers(1, radix, size + 1).last().unwrap_or(1);
     let fold = Fold::new(size, size - size % last_stride);
@@ -26,27 +32,26 @@ pub async fn multiply(comm: &Comm<'_>, op: &Reduction<'_>, input: View<'_>, resu
         comm.recv_to(partner, comm.in_rank_order(partner, op, result, input)).await;
         partial = result;
     }
-    let spare = comm.scratch(result.len());
+    let inbox = comm.scratch(radix * result.len());
+    let slot = |digit: usize| inbox.all().slice(digit * result.len(), result.len());
     let index = fold.index(rank);
     for stride in powers(1, radix, fold.core) {
         let (count, own) = (radix.min(fold.core / stride), index / stride % radix);
         let member = |digit: usize| fold.rank(index - own * stride + digit * stride);
-        let into = if partial.same_as(result) { spare.all() } else { result };
-        let sends = (1..count).map(|turn| own + turn).map(|digit| if digit < count { digit } else { digit - count });
-        join(together(sends.map(|digit| comm.send(member(digit), partial))), async {
-            // The first two operands meet as the one that is not this rank's arrives.
-            if own < 2 {
-                comm.recv_to(member(1 - own), comm.in_rank_order(member(1 - own), op, into, partial)).await;
-            } else {
-                comm.recv(member(0), into).await;
-            }
-            let append = Sink::Reduce { into, with: into, op, arriving: Operand::Right };
-            for digit in if own < 2 { 2 } else { 1 }..count {
-                if digit == own { comm.deliver(append, partial) } else { comm.recv_to(member(digit), append).await }
-            }
-        })
-        .await;
-        partial = into;
+        let wrap = |digit: usize| if digit < count { digit } else { digit - count };
+        let sends = (1..count).map(|turn| comm.send(member(wrap(own + turn)), partial));
+        let receives =
+            (1..count).map(|turn| wrap(own + count - turn)).map(|digit| comm.recv(member(digit), slot(digit)));
+        join(together(sends), together(receives)).await;
+
+        let operand = |digit: usize| if digit == own { partial } else { slot(digit) };
+        let mut combined = operand(0);
+        for digit in 1..count {
+            let into = if digit + 1 == count { result } else { slot(0) };
+            comm.link().combine(op, into, combined, operand(digit));
+            combined = into;
+        }
+        partial = result;
     }
     comm.copy_now(result, partial);
     if let Some(partner) = fold.partner(rank) {

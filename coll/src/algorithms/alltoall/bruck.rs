@@ -18,8 +18,8 @@ pub async fn run(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) {
     } else {
         longest_block(comm, call, parameters).await
     };
-    let scratch = comm.scratch(each.saturating_mul(3 * size));
-    let [by_distance, outbox, inbox] = [0, 1, 2].map(|third| scratch.all().slice(third * size * each, size * each));
+    let scratch = [(); 3].map(|()| comm.scratch(size * each));
+    let [by_distance, outbox, inbox] = scratch.each_ref().map(|scratch| scratch.all());
     for distance in 0..size {
         comm.copy_now(by_distance.slice(distance * each, each), call.send.at(comm.above(distance)));
     }

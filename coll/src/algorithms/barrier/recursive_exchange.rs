@@ -9,13 +9,13 @@ pub async fn run(comm: &Comm<'_>, _: &Call<'_>, _: &Parameters) {
     let partner = fold.partner(comm.rank());
     if let Some(partner) = partner {
         if partner < comm.rank() {
-            return join(comm.signal(partner), comm.wait(partner)).await;
+            return comm.meet(partner).await;
         }
         comm.wait(partner).await;
     }
     for bit in powers(1, 2, fold.core) {
         let peer = fold.rank(fold.index(comm.rank()) ^ bit);
-        join(comm.signal(peer), comm.wait(peer)).await;
+        comm.meet(peer).await;
     }
     if let Some(partner) = partner {
         comm.signal(partner).await;

@@ -11,7 +11,7 @@ pub async fn barrier(comm: &Comm<'_>, _: &Call<'_>, _: &Parameters) {
     let tree = Tree::knomial(comm, 0, 2);
     arrive(comm, &tree).await;
     if comm.rank() == 0 {
-        join(comm.signal(comm.remote(0)), comm.wait(comm.remote(0))).await;
+        comm.meet(comm.remote(0)).await;
     }
     release(comm, &tree).await;
 }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::task::Poll;
 
+use super::tree::Child;
 use super::*;
+use crate::comm::Scratch;
 
 /// How far one stage of a pipeline has come. The stage that waits for it must be polled after it.
 pub struct Progress(Cell<usize>);
@@ -60,37 +62,49 @@ pub struct Upward<'a> {
     pub output: Option<View<'a>>,
 }
 
-/// Combines all inputs at the root. A rank combines a segment while it passes on the one before. `done` tells how many
-/// bytes this rank is finished with.
-pub async fn flow_up(comm: &Comm<'_>, tree: &Tree, upward: Upward<'_>, segments: Segments, done: &Progress) {
-    let spares = [comm.scratch(segments.longest()), comm.scratch(segments.longest())];
-    let mut finished = View::EMPTY;
-    for (number, segment) in segments.enumerate() {
-        let mut partial = segment.of(upward.input);
-        let passing = async {
-            if let Some(parent) = tree.parent {
-                comm.send(parent, finished).await;
-                done.advance_to(segment.offset);
-            }
-        };
-        let combining = async {
-            for child in &tree.children {
-                let into = upward.output.map_or_else(|| spares[number % 2].first(segment.len), |all| segment.of(all));
-                comm.recv_to(child.rank(), comm.in_rank_order(child.rank(), upward.op, into, partial)).await;
-                partial = into;
-            }
-        };
-        join(passing, combining).await;
-        finished = partial;
-        if let (None, Some(output)) = (tree.parent, upward.output) {
-            comm.copy_now(segment.of(output), partial);
-            done.advance_to(segment.end());
+/// Combines all inputs at the root. A rank works on three segments at once: it combines one with those of its nearer
+/// children, finishes the one before with that of its farthest child, and passes on the one before that. `done` tells
+/// how many bytes this rank is finished with.
+pub async fn flow_up(comm: &Comm<'_>, tree: &Tree, upward: Upward<'_>, mut segments: Segments, done: &Progress) {
+    let (nearer, farthest) = tree.children.split_at(tree.children.len().saturating_sub(1));
+    let spares = [(); 3].map(|()| comm.scratch(segments.longest()));
+    let (mut begun, mut finished) = (None, None);
+    for spare in spares.iter().cycle() {
+        let mut next = segments.next().map(|segment| Partial { segment, value: segment.of(upward.input), spare });
+        if next.is_none() && begun.is_none() && finished.is_none() {
+            break;
         }
+        let passing = async {
+            let Some(Partial { segment, value, .. }) = finished else { return };
+            match (tree.parent, upward.output) {
+                (Some(parent), _) => comm.send(parent, value).await,
+                (None, Some(output)) => comm.copy_now(segment.of(output), value),
+                (None, None) => unreachable!("the root has an output"),
+            }
+            done.advance_to(segment.end());
+        };
+        join(passing, join(absorb(comm, &upward, &mut begun, farthest), absorb(comm, &upward, &mut next, nearer)))
+            .await;
+        (finished, begun) = (begun, next);
     }
-    if let Some(parent) = tree.parent {
-        comm.send(parent, finished).await;
+}
+
+/// A segment on its way up.
+#[derive(Clone, Copy)]
+struct Partial<'a> {
+    segment: Part,
+    /// What has been combined so far.
+    value: View<'a>,
+    spare: &'a Scratch<'a>,
+}
+
+async fn absorb<'a>(comm: &Comm<'_>, upward: &Upward<'a>, partial: &mut Option<Partial<'a>>, children: &[Child]) {
+    let Some(Partial { segment, value, spare }) = partial else { return };
+    for child in children {
+        let into = upward.output.map_or_else(|| spare.first(segment.len), |output| segment.of(output));
+        comm.recv_to(child.rank(), comm.in_rank_order(child.rank(), upward.op, into, *value)).await;
+        *value = into;
     }
-    done.advance_to(usize::MAX);
 }
 
 /// Ends at the root once every rank has begun it.

@@ -30,7 +30,14 @@ pub fn together(transfers: impl Iterator<Item: Future<Output = ()>>) -> impl Fut
 /// `from`, `from × radix`, `from × radix²` and so on, while below `end`.
 #[inline]
 pub fn powers(from: usize, radix: usize, end: usize) -> impl Iterator<Item = usize> {
-    std::iter::successors(Some(from), move |power| Some(power * radix)).take_while(move |&power| power < end)
+    let mut next = from;
+    std::iter::from_fn(move || {
+        let power = next;
+        (power < end).then(|| {
+            next *= radix;
+            power
+        })
+    })
 }
 
 impl<'a> Blocks<'a> {

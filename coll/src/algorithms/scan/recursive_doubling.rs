@@ -6,12 +6,12 @@
 
 use crate::algorithms::parts::*;
 
-pub async fn scan(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) {
-    prefix(comm, call, parameters.segment(), 0).await;
+pub fn scan(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) -> impl Future<Output = ()> {
+    prefix(comm, call, parameters.segment(), 0)
 }
 
-pub async fn exscan(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) {
-    prefix(comm, call, parameters.segment(), 1).await;
+pub fn exscan(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) -> impl Future<Output = ()> {
+    prefix(comm, call, parameters.segment(), 1)
 }
 
 /// Rank r gets the combination of the ranks up to r - `shift`.
@@ -33,19 +33,20 @@ async fn prefix(comm: &Comm<'_>, call: &Call<'_>, segment: usize, shift: usize) 
             join(together(copies), comm.copy(result, partial)).await;
             continue;
         }
-        for (round, distance) in std::iter::repeat_n(1, shift).chain(powers(1, 2, comm.size() - shift)).enumerate() {
-            let shifting = round < shift;
+        let (mut distance, mut shifting) = (1, shift > 0);
+        while shifting || distance + shift < comm.size() {
             let passed = if rank + distance < comm.size() { partial } else { View::EMPTY };
-            if !shifting && rank < distance + shift {
+            if shifting || rank >= distance + shift {
+                // The new partial result may not overwrite the one that is on its way.
+                let into = if passed.same_as(result) { spare.first(result.len()) } else { result };
+                let sink =
+                    if shifting { Sink::Store(into) } else { comm.in_rank_order(rank - distance, op, into, partial) };
+                join(comm.send(rank + distance, passed), comm.recv_to(rank - distance, sink)).await;
+                partial = into;
+            } else {
                 comm.send(rank + distance, passed).await;
-                continue;
             }
-            // The new partial result may not overwrite the one that is on its way.
-            let into = if passed.same_as(result) { spare.first(result.len()) } else { result };
-            let sink =
-                if shifting { Sink::Store(into) } else { comm.in_rank_order(rank - distance, op, into, partial) };
-            join(comm.send(rank + distance, passed), comm.recv_to(rank - distance, sink)).await;
-            partial = into;
+            (distance, shifting) = (if shifting { 1 } else { 2 * distance }, false);
         }
         comm.copy_now(result, partial);
     }
