@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use oxcoll_config::{Collective, Form, OffloadMode, Settings};
 use oxcoll_offload::{Unusable, UnusableCode};
+use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::process::{Resource, getrlimit};
 
 use crate::bench::case::{Layout, Series};
@@ -16,8 +17,8 @@ use crate::launch::{self, Job};
 use crate::{cache, glue};
 
 const MIB: u64 = 1 << 20;
-/// A rank's own segment is a few MiB, and the host MPI needs as much.
-const SHARED_MEMORY_PER_RANK: u64 = 8 * MIB;
+/// More than a rank's own segment.
+const TRIAL_SEGMENT: u64 = 4 * MIB;
 const LEAST_LOCKED_MEMORY: u64 = 1024 * MIB;
 const JOB_TIME: Duration = Duration::from_secs(120);
 
@@ -130,16 +131,17 @@ fn locked_memory(has_adapter: bool) -> Finding {
 }
 
 fn shared_memory() -> Finding {
-    const FOLDER: &str = "/dev/shm";
-    let remedy = "Mount a larger tmpfs there; for a container, pass --shm-size.";
-    let needed = SHARED_MEMORY_PER_RANK * std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    let free = tempfile::tempfile_in(FOLDER).and_then(|file| Ok(rustix::fs::fstatvfs(file)?));
-    match free.map(|space| space.f_bavail * space.f_frsize) {
-        Err(error) => Fault(format!("cannot make a file in {FOLDER}: {error}\n{remedy}")),
-        Ok(free) if free < needed => {
-            Note(format!("{} MiB free in {FOLDER} is little for a rank on each core\n{remedy}", free / MIB))
-        }
-        Ok(free) => Fine(format!("{} MiB free in {FOLDER}", free / MIB)),
+    // Passing this limit would end the process with a signal.
+    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < TRIAL_SEGMENT) {
+        return Fault(format!("files, and so segments, are limited to {} KiB\nRaise `ulimit -f`.", limit >> 10));
+    }
+    let segment = rustix::fs::memfd_create("oxcoll-doctor", MemfdFlags::CLOEXEC);
+    match segment.and_then(|file| rustix::fs::fallocate(file, FallocateFlags::empty(), 0, TRIAL_SEGMENT)) {
+        Ok(()) => Fine("a segment can be made; /dev/shm is not used".into()),
+        Err(error) => Fault(format!(
+            "cannot make a segment: {error}\nAllow memfd_create in the container's seccomp profile, and check the \
+             job's memory limit."
+        )),
     }
 }
 

@@ -33,9 +33,11 @@ pub fn assert_self_sufficient(sandbox: &Sandbox, prefix: &Path) {
 fn an_installed_tree_is_complete_and_can_be_moved() {
     let sandbox = Sandbox::new();
     succeed(&mut sandbox.oxcoll("install --prefix first --mpicc mpicc.openmpi --mpicc mpicc.mpich"));
-    for file in ["share/man/man1/oxcoll.1", "share/man/man1/oxcoll-run.1", "share/bash-completion/completions/oxcoll"] {
-        assert!(fs::read_to_string(sandbox.path("first").join(file)).unwrap().contains("launcher"), "{file}");
+    for file in ["share/man/man1/oxcoll-run.1", "share/bash-completion/completions/oxcoll"] {
+        assert!(fs::read_to_string(sandbox.path("first").join(file)).unwrap().contains("mpicc"), "{file}");
     }
+
+    assert!(fs::read_to_string(sandbox.path("first/share/man/man1/oxcoll.1")).unwrap().contains("doctor"));
 
     sandbox.write("version.c", "#include <oxcoll.h>\n#include <stdio.h>\nint main(void) { puts(oxcoll_version()); }\n");
     let mut embedder = sandbox.command("sh");

@@ -32,6 +32,7 @@ fn each_name_of_a_launcher_finds_its_mpi() {
     // As Debian's alternatives are: a chain of links whose first name says nothing.
     std::os::unix::fs::symlink("/usr/bin/mpirun.mpich", sandbox.path("alternative")).unwrap();
     std::os::unix::fs::symlink("alternative", sandbox.path("mpirun")).unwrap();
+    std::os::unix::fs::symlink("/usr/bin/hydra_pmi_proxy", sandbox.path("hydra_pmi_proxy")).unwrap();
     sandbox.assert_served(sandbox.oxcoll("run ./mpirun -n 2").arg(hello(&Host::named("mpich"))));
 }
 
