@@ -8,6 +8,7 @@ mod user_op;
 pub use held::Held;
 use oxcoll_coll::{Blocks, Call, Root, Shape};
 use oxcoll_config::Collective::{self, *};
+use oxcoll_dte::View;
 use reader::Side::{Recv, Send};
 use reader::{Reader, Side};
 use stage::Original;
@@ -210,7 +211,7 @@ impl Arguments {
     fn separate_aliases(&mut self, reader: &mut Reader, team: &Team) -> Result<()> {
         let (collective, raw) = (self.call.collective, reader.raw);
         let (Blocks::Even { all, each }, Blocks::Even { all: results, .. }) = (self.call.send, self.call.recv) else {
-            return Ok(());
+            return self.separate_listed_aliases(reader, team);
         };
         let same_type = collective.is_reduction() || raw.send.datatype == raw.recv.datatype;
         if collective == Bcast || self.call.in_place || all.is_empty() || results.is_empty() || !same_type {
@@ -221,6 +222,35 @@ impl Arguments {
             refuse!(OXCOLL_ERR_BUFFER, "the send buffer is the receive buffer; use MPI_IN_PLACE");
         }
         self.call.send = Blocks::Even { all: reader.stage(Original::Aliased(all), all.len())?, each };
+        Ok(())
+    }
+
+    /// The same for the v and w forms, where a send block starts at the same byte as the receive block of its index.
+    fn separate_listed_aliases(&mut self, reader: &mut Reader, team: &Team) -> Result<()> {
+        let (send, recv, raw) = (self.call.send, self.call.recv, reader.raw);
+        let block = |blocks, index| match blocks {
+            Blocks::Even { all, .. } => all,
+            Blocks::Listed(views) => views.get(index).copied().unwrap_or(View::EMPTY),
+        };
+        let count = |blocks| if let Blocks::Listed(views) = blocks { views.len() } else { 0 };
+        let start = |view: View| view.runs().next().map(|(address, _)| address);
+        let collide = |index| start(block(send, index)).is_some_and(|at| Some(at) == start(block(recv, index)));
+        if self.call.in_place || !(0..count(send).max(count(recv))).any(collide) {
+            return Ok(());
+        }
+        let same_counts = self.call.collective.is_reduction() || raw.send.counts == raw.recv.counts;
+        if same_counts && team.world.host.has(OXCOLL_HOST_REFUSES_ALIASES) {
+            refuse!(OXCOLL_ERR_BUFFER, "the send buffer is the receive buffer; use MPI_IN_PLACE");
+        }
+        let copy = |reader: &mut Reader, view: View<'static>| reader.stage(Original::Aliased(view), view.len());
+        self.call.send = match send {
+            Blocks::Even { all, each } => Blocks::Even { all: copy(reader, all)?, each },
+            Blocks::Listed(views) => {
+                // The new list takes the old one's memory.
+                let views = views.to_vec();
+                reader.list(Send, views.len(), |reader, index| copy(reader, views[index]))?
+            }
+        };
         Ok(())
     }
 }
