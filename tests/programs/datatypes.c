@@ -192,7 +192,7 @@ static void null_buffers_of_no_items(MPI_Comm comm, int rank, int size) {
     int own[3], all[5], counts[] = {0, 3, 0, 1}, displacements[] = {0, 0, 3, 3};
     FILL(own, 3, 10 * rank + i);
     EACH_FORM(form) {
-        CALL(form, REDUCE, comm, .recv = BLOCK(NULL, 0, MPI_INT), .op = MPI_SUM);
+        if (option("null_reduce", 0)) CALL(form, REDUCE, comm, .recv = BLOCK(NULL, 0, MPI_INT), .op = MPI_SUM);
         if (size == 1) continue;
         FILL(all, 5, SENTINEL);
         CALL(form, ALLGATHERV, comm, .send = BLOCK(counts[rank] ? own : NULL, counts[rank], MPI_INT),

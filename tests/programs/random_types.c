@@ -1,12 +1,24 @@
-/* Packs and unpacks `types=N` random datatypes through collectives on one rank. The result must be what the type map
- * says, which is worked out here from the host's extents. Each type on which the host's MPI_Pack differs is printed. */
+/* Packs and unpacks at least `types=N` random datatypes through collectives on one rank. The result must be what the type map
+ * says, which is worked out here from the host's extents. The host's MPI_Pack must agree too, on all types but those
+ * with a feature that it is known to get wrong. */
 #include "check.h"
 
 enum { MOST_BYTES = 1 << 14, MOST_PARTS = 4, MOST_DEPTH = 3 };
 
+enum { EMPTY_FIELD = 1, STRIDE_OF_MINUS_ONE = 2, NEGATIVE_EXTENT = 4 };
+#ifdef OPEN_MPI
+/* It packs several structs without the extent that an empty field gave them, and takes -1 for the default stride. */
+enum { HOST_GETS_WRONG = EMPTY_FIELD | STRIDE_OF_MINUS_ONE };
+#else
+/* MPICH may divide by the size of an empty field, and misplaces repeats of a type with a negative extent. */
+enum { HOST_GETS_WRONG = EMPTY_FIELD | NEGATIVE_EXTENT };
+#endif
+
 typedef struct {
     MPI_Datatype handle;
     bool derived;
+    /* Of this type or any in it. */
+    int features;
     MPI_Aint extent;
     /* The offset of each byte, in packed order; none are kept past MOST_BYTES. */
     long size;
@@ -53,6 +65,7 @@ static void make_vector(Type *type, const Type *inner) {
     if (in_bytes) MPI_Type_create_hvector(count, length, stride, inner->handle, &type->handle);
     else MPI_Type_vector(count, length, stride, inner->handle, &type->handle);
     for (int i = 0; i < count; i++) append(type, inner, i * stride * (in_bytes ? 1 : inner->extent), length);
+    if (stride * (in_bytes ? 1 : inner->extent) == -1) type->features |= STRIDE_OF_MINUS_ONE;
     NAME(type, "%svector(%d, %d, %ld", in_bytes ? "h" : "", count, length, (long)stride);
 }
 
@@ -83,6 +96,7 @@ static void make_struct(Type *type, const Type *last, int depth) {
     for (int i = 0; i < count; i++) {
         fields[i] = i + 1 < count ? type_draw(draw(&state, depth)) : *last;
         handles[i] = fields[i].handle;
+        type->features |= fields[i].features | (fields[i].size == 0 ? EMPTY_FIELD : 0);
         lengths[i] = between(0, 3);
         offsets[i] = between(-100, 300);
         append(type, &fields[i], offsets[i], lengths[i]);
@@ -144,6 +158,9 @@ static Type type_draw(int depth) {
     } else {
         Type inner = type_draw(depth - 1);
         int kind = draw(&state, 10);
+        /* Open MPI makes no darray of an empty type. */
+        if (kind == 9 && inner.size == 0) kind = 8;
+        type.features = inner.features;
         if (kind < 2) make_vector(&type, &inner);
         else if (kind < 4) make_indexed(&type, &inner);
         else if (kind < 6) make_struct(&type, &inner, depth);
@@ -158,10 +175,11 @@ static Type type_draw(int depth) {
     }
     MPI_Aint lb;
     MPI_Type_get_extent(type.handle, &lb, &type.extent);
+    if (type.extent < 0) type.features |= NEGATIVE_EXTENT;
     return type;
 }
 
-/* Returns whether the host's MPI_Pack agrees with the type map. */
+/* Returns whether the host's MPI_Pack was compared too. */
 static bool check(const Type *type, int count) {
     long bytes = type->size * count;
     MPI_Aint *map = allocate(bytes, sizeof *map), low = 0, high = 0;
@@ -180,8 +198,11 @@ static bool check(const Type *type, int count) {
 
     int position = 0;
     unsigned char *by_host = allocate(bytes + 1, 1);
-    if (bytes > 0) MPI_Pack(memory + origin, count, type->handle, by_host, bytes, &position, MPI_COMM_SELF);
-    bool agrees = position == bytes && memcmp(by_host, packed, bytes) == 0, overlaps = false;
+    bool compared = !(type->features & HOST_GETS_WRONG), overlaps = false;
+    if (compared && bytes > 0) {
+        MPI_Pack(memory + origin, count, type->handle, by_host, bytes, &position, MPI_COMM_SELF);
+        CHECK(position == bytes && memcmp(by_host, packed, bytes) == 0, "the host's MPI_Pack differs from the type map");
+    }
 
     for (long i = 0; i < bytes; i++) {
         overlaps |= expected[origin + map[i]] != 0;
@@ -193,19 +214,21 @@ static bool check(const Type *type, int count) {
         CHECK(memcmp(memory, expected, span) == 0, "unpacking wrote other bytes than the type map has");
     }
     free(map), free(memory), free(packed), free(expected), free(by_host);
-    return agrees;
+    return compared;
 }
 
 int main(int argc, char **argv) {
     test_begin(argc, argv);
-    for (long number = option("first", 0); number < option("types", 10000); number++) {
+    long number = option("first", 0);
+    for (long compared = 0; compared < option("types", 10000); number++) {
         state = mix(option("seed", 1), number);
         Type type = type_draw(between(1, MOST_DEPTH));
         int count = between(1, 3);
         set_context("type %ld: %d of %.350s", number, count, type.name);
         MPI_Type_commit(&type.handle);
-        if (!check(&type, count)) printf("the host differs on type %ld: %d of %s\n", number, count, type.name);
+        compared += check(&type, count);
         type_free(&type);
     }
+    printf("passed %ld types\n", number);
     return test_end();
 }

@@ -3,6 +3,7 @@
 #include "usage.h"
 
 #include <errno.h>
+#include <limits.h>
 
 /* These stand in for the C library's, in the host and in oxcoll too. */
 static _Thread_local long allocations;
@@ -16,7 +17,7 @@ int posix_memalign(void **memory, size_t alignment, size_t bytes) {
 }
 
 static void warm_blocking_calls_allocate_nothing(MPI_Comm comm, int rank, int size) {
-    enum { MOST = 1 << 16, MOST_BLOCKS = 8, WARM_UP = 20, COUNTED = 20 };
+    enum { MOST = 1 << 16, MOST_BLOCKS = 8, ATTEMPTS = 4, COUNTED = 5 };
     CHECK(size <= MOST_BLOCKS, "too many ranks");
     MPI_Comm ring;
     MPI_Cart_create(comm, 1, &size, (int[]){1}, false, &ring);
@@ -37,15 +38,16 @@ static void warm_blocking_calls_allocate_nothing(MPI_Comm comm, int rank, int si
                 FILL(types, MOST_BLOCKS, derived ? spaced : MPI_INT);
                 Side send = {sent, count, types[0], types, .narrow = {counts, displacements, offsets}}, recv = send;
                 recv.address = received;
-                /* A rank that runs ahead makes its peers keep early messages, so the ranks go in step. */
-                long before = 0;
-                for (int call = 0; call < WARM_UP + COUNTED; call++) {
-                    if (call == WARM_UP) before = allocations;
-                    CALL(BLOCKING, collective, ring, .send = send, .recv = recv, .op = MPI_SUM);
-                    MPI_Barrier(ring);
+                /* A pool, the host's too, may grow when a message comes earlier than any before. */
+                long least = LONG_MAX;
+                for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+                    long before = allocations;
+                    for (int call = 0; call < COUNTED; call++)
+                        CALL(BLOCKING, collective, ring, .send = send, .recv = recv, .op = MPI_SUM), MPI_Barrier(ring);
+                    if (allocations - before < least) least = allocations - before;
                 }
-                if (allocations == before) continue;
-                fprintf(stderr, "rank %d: %ld allocations in %d calls of %s on %d %s ints\n", rank, allocations - before,
+                if (least == 0) continue;
+                fprintf(stderr, "rank %d: %ld allocations in %d calls of %s on %d %s ints\n", rank, least,
                         COUNTED, traits[collective].name, count, derived ? "spaced" : "plain");
                 failures++;
             }

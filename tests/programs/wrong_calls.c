@@ -69,7 +69,7 @@ typedef struct {
 
 static bool has_data(Collective collective) { return collective != BARRIER; }
 static bool is_rooted(Collective collective) { return traits[collective].flow == FROM_ROOT || traits[collective].flow == TO_ROOT; }
-static bool is_among_all(Collective collective) { return has_data(collective) && traits[collective].flow == AMONG_ALL; }
+static bool is_allreduce(Collective collective) { return collective == ALLREDUCE; }
 static bool is_neighbor(Collective collective) { return traits[collective].flow == NEIGHBORS; }
 
 static void make(MPI_Comm comm, int size, Mistake mistake) {
@@ -107,7 +107,7 @@ static void bad_arguments(MPI_Comm comm, int rank, int size) {
         {"a null operation", MPI_ERR_OP, COUNT, 0, MPI_INT, MPI_OP_NULL, false, is_reduction},
         {"a bitwise operation on reals", MPI_ERR_OP, COUNT, 0, MPI_FLOAT, MPI_BAND, false, is_reduction},
         {"MPI_MAXLOC on no pair", MPI_ERR_OP, COUNT, 0, MPI_INT, MPI_MAXLOC, false, is_reduction},
-        {"one buffer twice", MPI_ERR_BUFFER, COUNT, 0, MPI_INT, MPI_SUM, true, is_among_all},
+        {"one buffer twice", MPI_ERR_BUFFER, COUNT, 0, MPI_INT, MPI_SUM, true, is_allreduce},
     };
     MPI_Comm ring = ring_of(comm, size), plain;
     for (int m = 0; m < LENGTH(mistakes); m++) make(ring, size, mistakes[m]);
@@ -116,6 +116,29 @@ static void bad_arguments(MPI_Comm comm, int rank, int size) {
     MPI_Comm_free(&plain);
     MPI_Comm_free(&ring);
     MPI_Type_free(&uncommitted);
+}
+
+/* Where a host lets a program pass one buffer twice, the result must be that of two buffers. */
+static void aliased_buffers_are_refused_or_work(MPI_Comm comm, int rank, int size) {
+    static int want[ROOM];
+    for (Collective collective = ALLGATHER; collective < COLLECTIVES; collective++)
+        EACH_FORM(form) {
+            if (collective == REDUCE) continue;
+            set_context("%s %s with one buffer twice", form_names[form], traits[collective].name);
+            /* Rank 0 of an exscan has no receive buffer, and goes on alone if the others refuse. */
+            int count = collective == EXSCAN ? COUNT : ROOM / MOST_BLOCKS, class;
+            Arrays arrays;
+            Arguments arguments = {collective, ring_of(comm, size), .op = MPI_SUM};
+            arguments.send = arguments.recv = side_of(&arrays, collective, want, count, count, MPI_INT);
+            FILL(want, ROOM, sent[i] = received[i] = size * i + rank);
+            arguments.send.address = sent;
+            CHECK_EQUAL(perform(&arguments, form), MPI_SUCCESS);
+            arguments.send.address = arguments.recv.address = received;
+            MPI_Error_class(perform(&arguments, form), &class);
+            if (class == MPI_SUCCESS) CHECK(memcmp(received, want, sizeof want) == 0, "the result is wrong");
+            else CHECK_EQUAL(class, MPI_ERR_BUFFER);
+            MPI_Comm_free(&arguments.comm);
+        }
 }
 
 /* Rank 0 sends `much` where the others send and expect `little`. Rank 1 is the root of a gather. */
@@ -148,7 +171,7 @@ static void more_data_than_room(MPI_Comm comm, int rank, int size) {
             EACH_FORM(form) {
                 /* Where all ranks share one size, it selects the algorithm, so only OXCOLL_CHECK finds a gross error. */
                 bool shared_size = traits[collective].send < VARIED && collective != GATHERV && !is_neighbor(collective);
-                if (shared_size && sizes[s][1] > 2 * sizes[s][0] && !option("gross", 0)) continue;
+                if (shared_size && sizes[s][1] > 2 * sizes[s][0]) continue;
                 MPI_Comm ring = ring_of(comm, size);
                 overflow(ring, rank, collective, form, sizes[s][0], sizes[s][1]);
                 MPI_Comm_free(&ring);
@@ -158,7 +181,8 @@ static void more_data_than_room(MPI_Comm comm, int rank, int size) {
 
 int main(int argc, char **argv) {
     test_begin(argc, argv);
-    const Part parts[] = {PART(bad_arguments, 3), PART(more_data_than_room, 2)};
+    const Part parts[] = {PART(bad_arguments, 3), PART(aliased_buffers_are_refused_or_work, 3),
+                          PART(more_data_than_room, 2)};
     run_parts(parts, LENGTH(parts));
     CHECK_EQUAL(failures, 0);
     return test_end();
