@@ -117,7 +117,8 @@ impl Unconnected {
             mtu: mine.mtu.min(theirs.mtu),
             reads: mine.reads.min(theirs.reads),
             timeout: port.settings.timeout,
-            retries: port.settings.retries,
+            // Soft-RoCE takes 7 to mean for ever, and would never report a dead peer.
+            retries: port.settings.retries.min(if port.info.emulated { 6 } else { 7 }),
             first_packet: mine.first_packet,
             peer_first_packet: theirs.first_packet,
         };

@@ -107,7 +107,7 @@ fn nobody_leaves_a_barrier_before_the_last_has_entered() {
 
 #[test]
 fn a_failed_fetch_and_add_fails_every_rank() {
-    let world = World::new(3, &[("OXCOLL_INJECT", "queue-error@0"), IMPATIENT[0], IMPATIENT[1]]);
+    let world = World::new(3, &[("OXCOLL_INJECT", "queue-error@0"), IMPATIENT]);
     let barrier = || drive((0..3).map(|rank| part(&world, rank, 0, call(Collective::Barrier, View::EMPTY, 0, None))));
     assert!((0..20).any(|_| barrier().iter().any(Result::is_err)));
     assert!(barrier().iter().all(Result::is_err));

@@ -4,12 +4,12 @@ use oxcoll_dte::View;
 use crate::support::*;
 
 /// The adapter gives up on a silent peer after about a second.
-pub const IMPATIENT: [(&str, &str); 2] = [("OXCOLL_QP_TIMEOUT", "16"), ("OXCOLL_QP_RETRIES", "3")];
+pub const IMPATIENT: (&str, &str) = ("OXCOLL_QP_TIMEOUT", "15");
 
 #[test]
 fn a_failed_connection_moves_only_that_pair_to_the_host() {
     for inject in ["connection@2", "unreachable@2"] {
-        let world = World::new(3, &[("OXCOLL_INJECT", inject), IMPATIENT[0], IMPATIENT[1]]);
+        let world = World::new(3, &[("OXCOLL_INJECT", inject), IMPATIENT]);
         let bytes = pattern(30_000, 1);
         for (peer, over_host) in [(1, 0), (2, bytes.len())] {
             let target = Blocked::new(bytes.len(), 512);
@@ -24,7 +24,7 @@ fn a_failed_connection_moves_only_that_pair_to_the_host() {
 #[test]
 fn a_queue_pair_in_error_fails_both_ends() {
     for (len, block) in [(8, 8), (50_000, 50_000), (50_000, 512)] {
-        let world = World::new(2, &[("OXCOLL_INJECT", "queue-error@0"), IMPATIENT[0], IMPATIENT[1]]);
+        let world = World::new(2, &[("OXCOLL_INJECT", "queue-error@0"), IMPATIENT]);
         let ping_pong = |rank: usize| -> Task<Fault> {
             let (verbs, buffer) = (&world.ranks[rank], Blocked::new(len, block));
             Box::pin(async move {
