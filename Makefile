@@ -11,7 +11,7 @@ TEST_PACKAGES := $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES) gfortran iproute2 hostna
 
 # Cargo is parallel by itself, and MPI jobs must not compete for the cores.
 .NOTPARALLEL:
-.PHONY: build help test test-packages lint test-crates test-mpi
+.PHONY: build help test test-packages lint test-crates test-loom test-mpi
 
 build: ## Build target/release/oxcoll
 	@scripts/install-packages $(BUILD_PACKAGES)
@@ -20,7 +20,7 @@ build: ## Build target/release/oxcoll
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
 
-test: lint test-crates test-mpi test-rdma-short ## Every lint and test
+test: lint test-crates test-loom test-mpi test-rdma-short ## Every lint and test
 
 test-packages:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
@@ -32,6 +32,9 @@ lint: test-packages ## Formatting and clippy
 
 test-crates: test-packages ## The tests of each crate
 	$(CARGO) test --profile checked --locked --workspace --exclude oxcoll-tests
+
+test-loom: ## The shared-memory protocol under every ordering that the memory model allows
+	RUSTFLAGS='--cfg loom' $(CARGO) test --locked --target-dir $(TARGET)/loom --package oxcoll-fallback --lib
 
 MPI_TESTS = TEST_OXCOLL="$${TEST_OXCOLL:-$(OXCOLL)}" $(CARGO) test --profile checked --locked --package oxcoll-tests
 

@@ -1,5 +1,5 @@
 //! The types and constants of `oxcoll.h`. A struct only ever grows at its end, and a number keeps its meaning.
-#![allow(non_camel_case_types)]
+#![allow(non_camel_case_types, dead_code, reason = "these are for C")]
 
 use std::ffi::{c_char, c_void};
 

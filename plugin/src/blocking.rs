@@ -1,18 +1,23 @@
 //! A blocking call: read the arguments, find the plan, and poll its algorithm on the stack.
 
-use std::task::{Context, Waker};
+use std::future::Future;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
 
-use oxcoll_coll::{Comm, Root};
+use oxcoll_coll::{Choice, Comm, Root};
 use oxcoll_config::{Collective, Form};
 
 use crate::abi::*;
 use crate::arguments::{Arguments, Held, collective_of};
+use crate::check::Check;
 use crate::decline;
 use crate::error::{Result, refuse};
+use crate::gpu::pipeline::Pipeline;
 use crate::link::CallLink;
-use crate::plan::{Plan, Route};
+use crate::plan::{Paths, Plan, Route};
 use crate::request::Sequence;
 use crate::team::Team;
+use crate::watchdog::Watchdog;
 
 /// # Safety
 /// The call's arrays and buffers are what MPI says they are.
@@ -43,21 +48,84 @@ unsafe fn serve(team: &Team, collective: Collective, raw: &oxcoll_call, held: &m
     if arguments.is_empty() {
         return Ok(OXCOLL_OK);
     }
+    if world.settings.check {
+        // SAFETY: the arguments have just been read from `raw`.
+        unsafe { compare(team, raw, &arguments) }?;
+    }
     let plan = Plan::of(team, Form::Blocking, &arguments);
     let Route::Run(choice) = &plan.route else { return decline::planned(team, Form::Blocking, plan, &arguments) };
     let measurement = world.measure(plan, &arguments);
-    held.stage_in(&world.host)?;
-    let link = CallLink::new(team, plan, const { &Sequence::BLOCKING }, Some(raw), None);
-    if arguments.call.root != Root::Absent {
-        choice.run_on_stack(Comm::new(&link, &team.shape), &arguments.call, &mut |mut algorithm| {
-            let mut idle_polls = 0;
-            while algorithm.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-                idle_polls = if link.has_moved() { 0 } else { world.idle(idle_polls, link.needs_host()) };
-            }
-        });
-    }
-    held.stage_out(&world.host)?;
+    let outcome = match world.gpus.as_ref().and_then(|gpus| Pipeline::new(gpus, team, collective, raw)) {
+        // SAFETY: as the caller promises.
+        Some(pipeline) => unsafe { execute_segments(team, collective, plan, choice, &pipeline) },
+        None => execute(team, plan, choice, raw, &arguments, held),
+    };
     world.record(measurement);
-    link.outcome()?;
-    Ok(OXCOLL_OK)
+    outcome.map(|()| OXCOLL_OK)
+}
+
+#[inline(always)]
+fn execute(
+    team: &Team,
+    plan: &Plan,
+    choice: &Choice,
+    raw: &oxcoll_call,
+    arguments: &Arguments,
+    held: &mut Held,
+) -> Result<()> {
+    let call = &arguments.call;
+    held.stage_in(&team.world.host)?;
+    let link = CallLink::new(team, &plan.paths, const { &Sequence::BLOCKING }, Some(raw), None);
+    if call.root != Root::Absent {
+        let comm = Comm::new(&link, &team.shape);
+        choice.run_on_stack(comm, call, &mut |algorithm| wait(team, call.collective, &link, algorithm));
+    }
+    held.stage_out(&team.world.host)?;
+    link.outcome()
+}
+
+/// The whole call's algorithm runs each segment: they are all far above any size that an algorithm needs.
+#[cold]
+unsafe fn execute_segments(
+    team: &Team,
+    collective: Collective,
+    plan: &Plan,
+    choice: &Choice,
+    pipeline: &Pipeline<'_>,
+) -> Result<()> {
+    // SAFETY: each segment is a part of the caller's buffers, or the pipeline's own, and is used before the next.
+    unsafe {
+        pipeline.run(|segment| {
+            let mut held = Held::default();
+            let arguments = Arguments::read(team, collective, segment, &mut held)?;
+            execute(team, plan, choice, segment, &arguments, &mut held)
+        })
+    }
+}
+
+#[inline(never)]
+unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Result<()> {
+    // SAFETY: the caller has just read the arguments from `raw`.
+    let Some(check) = (unsafe { Check::new(team, raw, &arguments.call) }) else { return Ok(()) };
+    let link = CallLink::new(team, &Paths::SOFTWARE, const { &Sequence::BLOCKING }, None, None);
+    wait(team, arguments.call.collective, &link, pin!(check.run(Comm::new(&link, &team.shape))))?;
+    link.outcome()
+}
+
+#[inline(always)]
+fn wait<F: Future + ?Sized>(
+    team: &Team,
+    collective: Collective,
+    link: &CallLink<'_>,
+    mut future: Pin<&mut F>,
+) -> F::Output {
+    let mut watchdog = Watchdog::default();
+    loop {
+        let poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        if let Poll::Ready(output) = watchdog.poll(team, collective, Form::Blocking, poll) {
+            return output;
+        }
+        watchdog.idle_polls =
+            if link.has_moved() { 0 } else { team.world.idle(watchdog.idle_polls, link.needs_host()) };
+    }
 }

@@ -51,9 +51,15 @@ impl Error {
 }
 
 impl From<Box<Fault>> for Error {
-    #[cold]
     fn from(fault: Box<Fault>) -> Error {
-        let status = match *fault {
+        Error::from(*fault)
+    }
+}
+
+impl From<Fault> for Error {
+    #[cold]
+    fn from(fault: Fault) -> Error {
+        let status = match fault {
             Fault::Truncated { .. } => OXCOLL_ERR_TRUNCATE,
             Fault::NoMemory { .. } => OXCOLL_ERR_NO_MEM,
             Fault::Transport(_) => OXCOLL_ERR_OTHER,

@@ -9,14 +9,15 @@ use oxcoll_fallback::shm::{Copies, SharedMemory};
 use oxcoll_offload::Persistent;
 
 use crate::abi::oxcoll_call;
-use crate::plan::Plan;
+use crate::error::{Error, Result};
+use crate::plan::Paths;
 use crate::request::{Direction, Sequence};
-use crate::subset;
 use crate::team::{ELSEWHERE, Team};
+use crate::{subset, watchdog};
 
 pub struct CallLink<'a> {
     team: &'a Team,
-    plan: &'a Plan,
+    paths: &'a Paths,
     sequence: &'a Sequence,
     shared_memory: Option<&'a SharedMemory>,
     /// A blocking call's own arguments, for a stage that the host runs.
@@ -24,21 +25,21 @@ pub struct CallLink<'a> {
     persistent: Option<&'a Persistent>,
     moved: Cell<bool>,
     needs_host: Cell<bool>,
-    fault: Cell<Option<Box<Fault>>>,
+    error: Cell<Option<Error>>,
 }
 
 impl<'a> CallLink<'a> {
     #[inline(always)]
     pub fn new(
         team: &'a Team,
-        plan: &'a Plan,
+        paths: &'a Paths,
         sequence: &'a Sequence,
         blocking: Option<&'a oxcoll_call>,
         persistent: Option<&'a Persistent>,
     ) -> Self {
-        let shared_memory = team.world.shared_memory.as_ref().filter(|_| plan.shared_memory);
-        let (moved, needs_host, fault) = Default::default();
-        CallLink { team, plan, sequence, shared_memory, blocking, persistent, moved, needs_host, fault }
+        let shared_memory = team.world.shared_memory.as_ref().filter(|_| paths.shared_memory);
+        let (moved, needs_host, error) = Default::default();
+        CallLink { team, paths, sequence, shared_memory, blocking, persistent, moved, needs_host, error }
     }
 
     /// Whether any bytes have moved since this was last asked.
@@ -53,10 +54,15 @@ impl<'a> CallLink<'a> {
         self.needs_host.get()
     }
 
-    /// Takes the first fault, if there was one.
+    /// Takes the first error, if there was one.
     #[inline]
-    pub fn outcome(&self) -> Outcome {
-        self.fault.take().map_or(Ok(()), Err)
+    pub fn outcome(&self) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)
+    }
+
+    #[cold]
+    pub fn keep(&self, error: Error) {
+        self.error.set(self.error.take().or(Some(error)));
     }
 
     #[inline(always)]
@@ -73,8 +79,8 @@ impl<'a> CallLink<'a> {
     #[inline(never)]
     fn poll_far(&self, peer: usize, poll: impl FnOnce(&dyn Transport, usize) -> Poll<Outcome>) -> Poll<Outcome> {
         let (world, peer) = (&self.team.world, self.team.world_ranks[peer] as usize);
-        match world.verbs.as_ref().filter(|_| self.plan.adapter) {
-            Some(verbs) => poll(&verbs.for_call(self.plan.min_block, self.persistent), peer),
+        match world.verbs.as_ref().filter(|_| self.paths.adapter) {
+            Some(verbs) => poll(&verbs.for_call(self.paths.min_block, self.persistent), peer),
             None => {
                 self.needs_host.set(true);
                 poll(&*world.wire, peer)
@@ -83,9 +89,11 @@ impl<'a> CallLink<'a> {
     }
 
     #[inline(always)]
-    fn note(&self, polled: Poll<Outcome>, advanced: bool) -> Poll<()> {
+    fn note(&self, peer: usize, polled: Poll<Outcome>, advanced: bool) -> Poll<()> {
         if advanced || polled.is_ready() {
             self.moved.set(true);
+        } else {
+            watchdog::waits_for(peer);
         }
         polled.map(|outcome| outcome.unwrap_or_else(|fault| self.fail(*fault)))
     }
@@ -96,12 +104,12 @@ impl Link for CallLink<'_> {
         let (tag, before) = (self.tag(peer, Direction::To, step), message.sent);
         let polled = match self.near(peer) {
             Some((transport, peer)) => {
-                let copies = if message.data.len() < self.plan.least_single_copy { Copies::Two } else { Copies::One };
+                let copies = if message.data.len() < self.paths.least_single_copy { Copies::Two } else { Copies::One };
                 transport.poll_send(peer, tag, message, copies).map(Ok)
             }
             None => self.poll_far(peer, |transport, peer| transport.poll_send(peer, tag, message)),
         };
-        self.note(polled, message.sent != before)
+        self.note(peer, polled, message.sent != before)
     }
 
     fn poll_recv(&self, peer: usize, step: u16, message: &mut Incoming<'_>) -> Poll<()> {
@@ -110,7 +118,7 @@ impl Link for CallLink<'_> {
             Some((transport, peer)) => transport.poll_recv(peer, tag, message),
             None => self.poll_far(peer, |transport, peer| transport.poll_recv(peer, tag, message)),
         };
-        self.note(polled, message.received != before)
+        self.note(peer, polled, message.received != before)
     }
 
     fn streams(&self, peer: usize) -> bool {
@@ -119,8 +127,7 @@ impl Link for CallLink<'_> {
 
     #[cold]
     fn fail(&self, fault: Fault) {
-        let first = self.fault.take();
-        self.fault.set(first.or_else(|| Some(Box::new(fault))));
+        self.keep(fault.into());
     }
 
     fn copy(&self, into: View<'_>, from: View<'_>) {
@@ -133,7 +140,7 @@ impl Link for CallLink<'_> {
         if to == Delegate::Host {
             return subset::delegate(team, self.blocking?, comm, call);
         }
-        let verbs = team.world.verbs.as_ref().filter(|_| self.plan.adapter)?;
+        let verbs = team.world.verbs.as_ref().filter(|_| self.paths.adapter)?;
         verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call)
     }
 }

@@ -36,12 +36,23 @@ pub struct Plan {
     pub unmet: Option<String>,
     /// Where the report counts it; `None` without a report.
     pub row: Option<usize>,
+    pub paths: Paths,
+}
+
+/// Which transports a call's messages take.
+pub struct Paths {
     /// Whether peers on this node are reached through shared memory.
     pub shared_memory: bool,
     /// Whether the others are reached through the adapter.
     pub adapter: bool,
     pub min_block: usize,
     pub least_single_copy: usize,
+}
+
+impl Paths {
+    /// For messages that must meet even if the ranks' plans differ.
+    pub const SOFTWARE: Paths =
+        Paths { shared_memory: true, adapter: false, min_block: 0, least_single_copy: usize::MAX };
 }
 
 #[derive(Clone, Copy)]
@@ -105,8 +116,10 @@ impl Plan {
 
     #[inline(never)]
     fn look_up(team: &Team, form: Form, arguments: &Arguments, kind: Kind) -> *const Plan {
+        let world = &team.world;
+        assert!(!world.settings.injects("panic", world.host.rank()), "OXCOLL_INJECT asks for a panic");
         let query = query(team, form, arguments);
-        let mut plans = team.world.plans.enter();
+        let mut plans = world.plans.enter();
         let known = plans.known.entry(((query.ranks, query.nodes, query.inter, query.consecutive), kind)).or_default();
         if let Some(plan) = known.iter().find(|plan| plan.covers(query.bytes)) {
             return &raw const **plan;
@@ -134,13 +147,15 @@ impl Plan {
             reason: decision.reason.clone(),
             unmet: decision.unmet.clone(),
             row: world.tally.as_ref().map(|tally| tally.row(row())),
-            shared_memory: !(adapter && decision.adapter_inside_node),
-            adapter,
-            min_block: decision.min_block,
-            least_single_copy: match world.settings.single_copy {
-                SingleCopy::On => 0,
-                SingleCopy::Auto if keeps_both_ends_busy(query.collective) => LEAST_SINGLE_COPY,
-                _ => usize::MAX,
+            paths: Paths {
+                shared_memory: !(adapter && decision.adapter_inside_node),
+                adapter,
+                min_block: decision.min_block,
+                least_single_copy: match world.settings.single_copy {
+                    SingleCopy::On => 0,
+                    SingleCopy::Auto if keeps_both_ends_busy(query.collective) => LEAST_SINGLE_COPY,
+                    _ => usize::MAX,
+                },
             },
         }
     }
@@ -182,14 +197,16 @@ fn decide(team: &Team, query: &Query, root: Root) -> Decision {
     let inside_node = world.no_shared_memory.as_ref().filter(|_| !decision.adapter_inside_node);
     let is_alone = query.ranks == 1 && !query.collective.is_neighbor();
     let needs_host = !is_alone && (between_nodes || inside_node.is_some());
+    let stalls = needs_host && query.form != Form::Blocking && world.host.has(OXCOLL_HOST_NO_PROGRESS_HOOK);
     let obstacle = if query.collective.is_reduction() && query.op.is_none() && root != Root::Absent {
-        Some(ReasonCode::UnsupportedOperation)
+        Some(Reason::new(ReasonCode::UnsupportedOperation, ""))
+    } else if stalls {
+        Some(Reason::new(ReasonCode::NeedsHostProgress, ""))
     } else {
-        let stalls = query.form != Form::Blocking && world.host.has(OXCOLL_HOST_NO_PROGRESS_HOOK);
-        (stalls && needs_host).then_some(ReasonCode::NeedsHostProgress)
+        world.gpus.as_ref().and_then(|gpus| gpus.declines(query.collective))
     };
-    if let Some(code) = obstacle {
-        (decision.path, decision.choice, decision.reason) = (Path::Host, None, Reason::new(code, ""));
+    if let Some(reason) = obstacle {
+        (decision.path, decision.choice, decision.reason) = (Path::Host, None, reason);
         (decision.chosen_by, decision.unmet) = (None, None);
     } else if let Some(reason) = inside_node.filter(|_| decision.reason.is(ReasonCode::SingleNode)) {
         decision.reason = reason.clone();

@@ -1,13 +1,14 @@
 //! The descriptors of the host's datatypes, by handle.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use oxcoll_coll::{Exclusive, Threading};
 use oxcoll_dte::{Combiner, Datatype, Description, Element, TypeSource, translate};
 
 use crate::abi::OXCOLL_ERR_TYPE;
+use crate::check::Signature;
 use crate::error::{Result, refuse};
 use crate::host::{Host, Watch};
 
@@ -26,6 +27,8 @@ pub struct Type {
     pub true_lb: i64,
     pub true_extent: i64,
     pub predefined: bool,
+    /// Worked out only for `OXCOLL_CHECK`.
+    pub signature: OnceLock<Option<Signature>>,
 }
 
 impl Type {
@@ -39,7 +42,17 @@ impl Type {
             let (size, extent, true_lb, true_extent) =
                 (layout.size(), layout.extent(), layout.true_lb(), layout.true_extent());
             let (element, layout) = (layout.element(), Some(layout.clone()));
-            return Ok(Type { handle, layout, element, size, extent, true_lb, true_extent, predefined: false });
+            return Ok(Type {
+                handle,
+                layout,
+                element,
+                size,
+                extent,
+                true_lb,
+                true_extent,
+                predefined: false,
+                signature: OnceLock::new(),
+            });
         }
         let Some(description) = host.describe(handle) else {
             refuse!(OXCOLL_ERR_TYPE, "a datatype is null or not valid");
@@ -57,6 +70,7 @@ impl Type {
             true_lb: contents.true_lb,
             true_extent: contents.true_extent,
             predefined: contents.combiner == Combiner::Named,
+            signature: OnceLock::new(),
         })
     }
 }

@@ -11,6 +11,7 @@ use oxcoll_offload::Verbs;
 
 use crate::arguments::{Arguments, total_len};
 use crate::error::Result;
+use crate::gpu::Gpus;
 use crate::host::Host;
 use crate::plan::{Plan, Plans};
 use crate::report::{self, Measurement, Tally};
@@ -34,6 +35,7 @@ pub struct World {
     pub no_shared_memory: Option<Reason>,
     pub wire: Arc<Wire>,
     pub verbs: Option<Verbs>,
+    pub gpus: Option<Gpus>,
     pub types: Types,
     pub plans: Exclusive<Plans>,
     pub pending: Pending,
@@ -75,7 +77,7 @@ impl World {
     pub fn measure(&self, plan: &Plan, arguments: &Arguments) -> Option<Measurement> {
         let (row, tally) = (plan.row?, self.tally.as_ref()?);
         let own_bytes = || total_len(arguments.call.send).max(total_len(arguments.call.recv));
-        tally.begin(row, arguments.bytes.unwrap_or_else(own_bytes), plan.adapter)
+        tally.begin(row, arguments.bytes.unwrap_or_else(own_bytes), plan.paths.adapter)
     }
 
     #[inline(always)]

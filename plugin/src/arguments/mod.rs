@@ -10,6 +10,7 @@ use oxcoll_coll::{Blocks, Call, Root, Shape};
 use oxcoll_config::Collective::{self, *};
 use oxcoll_dte::View;
 use reader::Side::{Recv, Send};
+pub use reader::datatype_at;
 use reader::{Reader, Side};
 use stage::Original;
 

@@ -9,6 +9,7 @@ use super::stage::{Original, Stage};
 use super::user_op::UserOperation;
 use crate::abi::*;
 use crate::error::{Error, Result, refuse};
+use crate::gpu::Gpus;
 use crate::types::Type;
 use crate::world::World;
 
@@ -89,12 +90,26 @@ impl<'r> Reader<'r> {
             refuse!(OXCOLL_ERR_BUFFER, "a buffer is null, and its datatype has no absolute addresses");
         }
         match &datatype.layout {
-            // SAFETY: the maker of the reader vouched for the buffer.
-            Some(layout) => Ok(unsafe { View::new(address, layout, count) }),
+            Some(layout) => {
+                // SAFETY: the maker of the reader vouched for the buffer.
+                let data = unsafe { View::new(address, layout, count) };
+                match &self.world.gpus {
+                    Some(gpus) if len > 0 => self.off_device(gpus, data, written),
+                    _ => Ok(data),
+                }
+            }
             None => {
                 let address = address.expose_provenance();
                 self.stage(Original::Opaque { datatype: datatype.handle, address, count, written }, len)
             }
+        }
+    }
+
+    #[inline(never)]
+    fn off_device(&mut self, gpus: &'static Gpus, data: View<'static>, written: bool) -> Result<View<'static>> {
+        match data.runs().next().and_then(|(first, _)| gpus.device_at(first)) {
+            Some(device) => self.stage(Original::Device { device, data, written }, data.len()),
+            None => Ok(data),
         }
     }
 
@@ -159,12 +174,8 @@ impl<'r> Reader<'r> {
             }
             // SAFETY: the arrays have an entry for each block.
             let (handle, displacement) = unsafe {
-                let handle = match (typed, reader.raw.flags & OXCOLL_CALL_NARROW_TYPES != 0) {
-                    (false, _) => buffer.datatype,
-                    (true, true) => *buffer.datatypes.cast::<u32>().add(index) as usize,
-                    (true, false) => *buffer.datatypes.cast::<usize>().add(index),
-                };
-                (handle, number(buffer.displacements, index, reader.raw.flags & OXCOLL_CALL_WIDE_DISPLACEMENTS))
+                let wide = reader.raw.flags & OXCOLL_CALL_WIDE_DISPLACEMENTS;
+                (datatype_at(reader.raw, buffer, typed, index), number(buffer.displacements, index, wide))
             };
             let datatype = reader.datatype(handle)?;
             let offset = displacement.wrapping_mul(if typed { 1 } else { datatype.extent });
@@ -255,4 +266,19 @@ fn too_large(count: usize, size: usize) -> Error {
 unsafe fn number(array: *const std::ffi::c_void, index: usize, wide: u32) -> i64 {
     // SAFETY: as the caller promises.
     unsafe { if wide != 0 { *array.cast::<i64>().add(index) } else { (*array.cast::<i32>().add(index)).into() } }
+}
+
+/// The type of a block; with `typed`, that of a w form's.
+///
+/// # Safety
+/// Then the buffer has more than `index` types.
+pub unsafe fn datatype_at(raw: &oxcoll_call, buffer: &oxcoll_buffer, typed: bool, index: usize) -> usize {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match (typed, raw.flags & OXCOLL_CALL_NARROW_TYPES != 0) {
+            (false, _) => buffer.datatype,
+            (true, true) => *buffer.datatypes.cast::<u32>().add(index) as usize,
+            (true, false) => *buffer.datatypes.cast::<usize>().add(index),
+        }
+    }
 }

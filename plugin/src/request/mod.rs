@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 pub use helper::HostThreadsOnly;
 use oxcoll_coll::{Choice, Comm, Root};
@@ -22,12 +22,14 @@ pub use sequence::{Direction, Sequence, Sequences};
 
 use crate::abi::*;
 use crate::arguments::{Arguments, Held, collective_of};
+use crate::check::Check;
 use crate::decline;
 use crate::error::{Error, Result, refuse};
 use crate::link::CallLink;
-use crate::plan::{Plan, Route};
+use crate::plan::{Paths, Plan, Route};
 use crate::report::Measurement;
 use crate::team::Team;
+use crate::watchdog::Watchdog;
 
 /// Each field may point into those after it, which is also the order in which they are dropped.
 struct State {
@@ -35,6 +37,7 @@ struct State {
     /// `None` for a call with nothing to move.
     work: Option<Work>,
     measurement: Option<Measurement>,
+    watchdog: Watchdog,
     panicked: bool,
     persistent: Option<Persistent>,
     sequence: Sequence,
@@ -47,6 +50,7 @@ struct Work {
     form: Form,
     plan: &'static Plan,
     choice: Choice,
+    check: Option<Box<(Check, CallLink<'static>)>>,
 }
 
 /// It must not move once it is prepared.
@@ -76,8 +80,16 @@ impl Request {
     #[inline]
     pub fn new(team: &Arc<Team>, cookie: *mut c_void) -> Request {
         let (sequence, held) = (Sequence::BLOCKING, Held::default());
-        let state =
-            State { algorithm: None, work: None, measurement: None, panicked: false, persistent: None, sequence, held };
+        let state = State {
+            algorithm: None,
+            work: None,
+            measurement: None,
+            watchdog: Watchdog::default(),
+            panicked: false,
+            persistent: None,
+            sequence,
+            held,
+        };
         Request { state: UnsafeCell::new(state), under_way: AtomicBool::new(false), cookie, team: team.clone() }
     }
 
@@ -97,7 +109,8 @@ impl Request {
             // SAFETY: the arguments stay in the state, beside what they point into.
             match unsafe { Arguments::read(team, collective, raw, &mut state.held) } {
                 Ok(arguments) if arguments.is_empty() => Ok(OXCOLL_OK),
-                Ok(arguments) => state.plan(team, form, arguments),
+                // SAFETY: the arguments have just been read from `raw`.
+                Ok(arguments) => unsafe { state.plan(team, raw, form, arguments) },
                 Err(error) => decline::unless_excluded(team, collective, form, error),
             }
         };
@@ -120,7 +133,8 @@ impl Request {
         let (Some(work), world) = (&state.work, &team.world) else { return Ok(OXCOLL_OK) };
         state.measurement = world.measure(work.plan, &work.arguments);
         state.held.stage_in(&world.host)?;
-        state.algorithm = Some(work.choice.boxed(Comm::new(&work.link, &team.shape), &work.arguments.call));
+        state.algorithm = Some(work.begin(team));
+        state.watchdog.idle_polls = 0;
         let mut parked = Parked(request);
         if parked.advance() == Turn::Ended {
             return parked.finish().map(|()| OXCOLL_OK);
@@ -133,20 +147,44 @@ impl Request {
 
 impl State {
     #[inline]
-    fn plan(&'static mut self, team: &'static Team, form: Form, arguments: Arguments) -> Result<oxcoll_status> {
+    unsafe fn plan(
+        &'static mut self,
+        team: &'static Team,
+        raw: &oxcoll_call,
+        form: Form,
+        arguments: Arguments,
+    ) -> Result<oxcoll_status> {
         let plan = Plan::of(team, form, &arguments);
         let Route::Run(choice) = plan.route else { return decline::planned(team, form, plan, &arguments) };
         if arguments.call.root == Root::Absent {
             return Ok(OXCOLL_OK);
         }
         self.sequence = team.sequences.enter().next(&team.shape, form, &arguments.call);
-        if form == Form::Persistent && plan.adapter {
+        if form == Form::Persistent && plan.paths.adapter {
             // SAFETY: a persistent request's buffers and types last as long as it does.
             self.persistent = Some(unsafe { Persistent::new(&arguments.call) });
         }
-        let link = CallLink::new(team, plan, &self.sequence, None, self.persistent.as_ref());
-        self.work = Some(Work { link, arguments, form, plan, choice });
+        let link = CallLink::new(team, &plan.paths, &self.sequence, None, self.persistent.as_ref());
+        // SAFETY: as the caller promises.
+        let check = team.world.settings.check.then(|| unsafe { Check::new(team, raw, &arguments.call) }).flatten();
+        let check =
+            check.map(|check| Box::new((check, CallLink::new(team, &Paths::SOFTWARE, &self.sequence, None, None))));
+        self.work = Some(Work { link, arguments, form, plan, choice, check });
         Ok(OXCOLL_OK)
+    }
+}
+
+impl Work {
+    #[inline]
+    fn begin(&'static self, team: &'static Team) -> Pin<Box<dyn Future<Output = ()>>> {
+        let algorithm = self.choice.boxed(Comm::new(&self.link, &team.shape), &self.arguments.call);
+        let Some((check, link)) = self.check.as_deref() else { return algorithm };
+        Box::pin(async move {
+            match check.run(Comm::new(link, &team.shape)).await.and(link.outcome()) {
+                Ok(()) => algorithm.await,
+                Err(error) => self.link.keep(error),
+            }
+        })
     }
 }
 
@@ -158,11 +196,16 @@ impl Parked {
 
     /// Polls the algorithm. It calls nothing of the host's that the plan does not need.
     fn advance(&mut self) -> Turn {
-        let (_, state) = self.parts();
+        let (request, state) = self.parts();
         let (Some(algorithm), Some(work)) = (&mut state.algorithm, &state.work) else { return Turn::Ended };
-        match catch_unwind(AssertUnwindSafe(|| algorithm.as_mut().poll(&mut Context::from_waker(Waker::noop())))) {
-            Ok(polled) if polled.is_pending() && work.link.has_moved() => Turn::Moved,
-            Ok(polled) if polled.is_pending() => Turn::Idle,
+        let poll =
+            || catch_unwind(AssertUnwindSafe(|| algorithm.as_mut().poll(&mut Context::from_waker(Waker::noop()))));
+        match state.watchdog.poll(&request.team, work.arguments.call.collective, work.form, poll) {
+            Ok(Poll::Pending) => {
+                let moved = work.link.has_moved();
+                state.watchdog.idle_polls = if moved { 0 } else { state.watchdog.idle_polls.wrapping_add(1) };
+                if moved { Turn::Moved } else { Turn::Idle }
+            }
             ended => {
                 state.panicked = ended.is_err();
                 Turn::Ended
@@ -178,7 +221,7 @@ impl Parked {
         let Some(work) = &state.work else { return Ok(()) };
         let staged = state.held.stage_out(&world.host);
         world.record(state.measurement.take());
-        let outcome = if state.panicked { Err(Error::panicked()) } else { work.link.outcome().map_err(Error::from) };
+        let outcome = if state.panicked { Err(Error::panicked()) } else { work.link.outcome() };
         let outcome = outcome.and(staged).map_err(|error| team.blame(work.arguments.call.collective, work.form, error));
         request.under_way.store(false, Ordering::Release);
         outcome

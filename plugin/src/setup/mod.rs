@@ -7,6 +7,7 @@ mod memory;
 mod placement;
 mod settings;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use location::Location;
@@ -22,6 +23,7 @@ use settings::{Agreed, Own, Summary};
 
 use crate::abi::{OXCOLL_ERR_OTHER, OXCOLL_HOST_THREADS};
 use crate::error::{Error, Result, say};
+use crate::gpu::{Gpus, Runtime};
 use crate::host::Host;
 use crate::report::Tally;
 use crate::request::Pending;
@@ -33,18 +35,21 @@ use crate::world::World;
 struct Introductions {
     locations: Vec<Location>,
     summaries: Vec<Summary>,
+    runtimes: Vec<Runtime>,
     addresses: Vec<MailboxAddress>,
 }
 
 impl Introductions {
-    const WORDS: usize = Location::WORDS + Summary::WORDS + 2;
+    const WORDS: usize = Location::WORDS + Summary::WORDS + 3;
 
     fn exchange(meeting: &Meeting<'_>, summary: Summary, address: MailboxAddress) -> Result<Introductions> {
-        let own = [&Location::here().to_words()[..], &summary.to_words(), &[address.name, address.secret]].concat();
+        let rest = [Runtime::loaded() as u64, address.name, address.secret];
+        let own = [&Location::here().to_words()[..], &summary.to_words(), &rest].concat();
         let all = meeting.allgather::<{ Self::WORDS }>(words(&own, 0))?;
         Ok(Introductions {
             locations: all.iter().map(|record| Location::from_words(words(record, 0))).collect(),
             summaries: all.iter().map(|record| Summary::from_words(words(record, Location::WORDS))).collect(),
+            runtimes: all.iter().map(|&[.., runtime, _, _]| Runtime::ALL[runtime as usize]).collect(),
             addresses: all.iter().map(|&[.., name, secret]| MailboxAddress { name, secret }).collect(),
         })
     }
@@ -87,6 +92,7 @@ pub fn run(host: Host) -> Result<World> {
         log::info!("shared memory: {memory}; device: {device}");
     }
 
+    let gpu_runtime = all.runtimes.iter().copied().zip(0..).max_by_key(|&(runtime, rank)| (runtime, Reverse(rank)));
     let single_copy = settings.single_copy != SingleCopy::Off && !settings.injects("single-copy", meeting.rank);
     Ok(World {
         selector: selector.map_err(|error| Error::new(OXCOLL_ERR_OTHER, error))?,
@@ -98,6 +104,7 @@ pub fn run(host: Host) -> Result<World> {
         no_shared_memory: segment.as_ref().err().cloned(),
         shared_memory: segment.ok().map(|segment| SharedMemory::new(segment, single_copy, &threading)),
         verbs: verbs.ok(),
+        gpus: Gpus::new(settings.gpu, gpu_runtime.unwrap_or((Runtime::None, 0))),
         types: Types::new(&threading),
         plans: Exclusive::new(Default::default(), &threading),
         pending: Pending::new(&host, &threading),

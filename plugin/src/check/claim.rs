@@ -1,0 +1,97 @@
+//! What one rank says that a call is, and how two such claims can differ.
+
+use oxcoll_config::Collective;
+use oxcoll_dte::Element;
+use oxcoll_ops::Op;
+
+use crate::abi::*;
+use crate::error::Error;
+
+/// The data of a call, or of one of its blocks.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Data {
+    pub bytes: u64,
+    /// 0 matches any.
+    pub signature: u32,
+    /// For the message alone.
+    pub element: Option<Element>,
+}
+
+impl Data {
+    pub fn matches(self, other: Data) -> bool {
+        self.bytes == other.bytes && (self.signature == other.signature || self.signature == 0 || other.signature == 0)
+    }
+
+    fn describe(self) -> String {
+        match (self.element, self.signature) {
+            (Some(element), _) => {
+                format!("{} x {element:?} ({} bytes)", self.bytes / element.size() as u64, self.bytes)
+            }
+            (None, 0) => format!("{} bytes", self.bytes),
+            (None, signature) => format!("{} bytes of signature {signature:08x}", self.bytes),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Claim {
+    pub rank: u32,
+    pub collective: u8,
+    /// An `OXCOLL_OP_*`.
+    pub op: u8,
+    pub root: u32,
+    pub data: Data,
+}
+
+impl Claim {
+    pub const BYTES: usize = 24;
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let element = self.data.element.map_or(u8::MAX, |element| element as u8);
+        let codes = u32::from_le_bytes([self.collective, self.op, element, 0]);
+        let words =
+            [self.rank, self.root, codes, self.data.signature, self.data.bytes as u32, (self.data.bytes >> 32) as u32];
+        std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4])
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Claim {
+        let [rank, root, codes, signature, low, high] =
+            std::array::from_fn(|at| u32::from_le_bytes(bytes.as_chunks().0[at]));
+        let [collective, op, element, _] = codes.to_le_bytes();
+        let element = Element::ALL.get(element as usize).copied();
+        Claim { rank, collective, op, root, data: Data { bytes: (high as u64) << 32 | low as u64, signature, element } }
+    }
+
+    pub fn matches(&self, other: &Claim) -> bool {
+        (self.collective, self.op, self.root) == (other.collective, other.op, other.root)
+            && self.data.matches(other.data)
+    }
+
+    /// The error for two claims that do not match.
+    #[cold]
+    pub fn against(&self, other: &Claim) -> Error {
+        let (status, what, show): (_, _, fn(&Claim) -> String) = if self.collective != other.collective {
+            let name =
+                |claim: &Claim| Collective::ALL.get(claim.collective as usize).map_or("?", |it| it.name()).into();
+            (OXCOLL_ERR_OTHER, "collective", name)
+        } else if self.root != other.root {
+            (OXCOLL_ERR_ROOT, "root", |claim| claim.root.to_string())
+        } else if self.op != other.op {
+            (OXCOLL_ERR_OP, "operation", |claim| op_name(claim.op.into()).into())
+        } else {
+            let status = if self.data.bytes == other.data.bytes { OXCOLL_ERR_TYPE } else { OXCOLL_ERR_TRUNCATE };
+            (status, "type signature", |claim| claim.data.describe())
+        };
+        let (low, high) = if self.rank <= other.rank { (self, other) } else { (other, self) };
+        let values = format!("rank {} has {}, and rank {} has {}", low.rank, show(low), high.rank, show(high));
+        Error::new(status, format_args!("OXCOLL_CHECK: the {what} differs: {values}"))
+    }
+}
+
+fn op_name(op: u32) -> &'static str {
+    match op {
+        OXCOLL_OP_USER_COMMUTATIVE => "a commutative user operation",
+        OXCOLL_OP_USER_ORDERED => "a non-commutative user operation",
+        _ => Op::ALL.get(op.wrapping_sub(OXCOLL_OP_SUM) as usize).map_or("another operation", |op| op.name()),
+    }
+}
