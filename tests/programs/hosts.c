@@ -100,6 +100,8 @@ static void file_write_all(MPI_Comm comm, int rank, int size) {
     MPI_File_set_view(file, rank * sizeof(int), MPI_INT, interleaved, "native", MPI_INFO_NULL);
     CHECK_EQUAL(MPI_File_write_all(file, mine, COUNT, MPI_INT, MPI_STATUS_IGNORE), MPI_SUCCESS);
     MPI_File_sync(file);
+    MPI_Barrier(comm);
+    MPI_File_sync(file);
     MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
     CHECK_EQUAL(MPI_File_read_all(file, all, COUNT * size, MPI_INT, MPI_STATUS_IGNORE), MPI_SUCCESS);
     for (int i = 0; i < COUNT * size; i++) CHECK_EQUAL(all[i], i);

@@ -5,8 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+fn all_parts(host: &Host, ranks: usize) -> Job {
+    // With its default, treematch, a bare Open MPI 4.1 often hangs in MPI_Dist_graph_create.
+    host.job("hosts", ranks).set("OMPI_MCA_topo", "basic")
+}
+
 fn part(host: &Host, name: &str, ranks: usize) -> Job {
-    host.job("hosts", ranks).arg(format!("parts={name}"))
+    all_parts(host, ranks).arg(format!("parts={name}"))
 }
 
 /// Runs a part on every host, with no call left to the host.
@@ -295,7 +300,7 @@ fn the_glue_is_clean_under_sanitizers() {
         job.set("OXCOLL_CACHE_DIR", cache.path().display()).timeout(600)
     };
     for host in hosts() {
-        sanitized(host.job("hosts", 3)).run().report().assert_served();
+        sanitized(all_parts(host, 3)).run().report().assert_served();
         sanitized(host.job("collectives", 3).arg("rounds=2")).run().report().assert_served();
         sanitized(host.job("lifetimes", 4).arg("parts=type_freed_while_pending,reused_handle_has_its_new_layout"))
             .run();
