@@ -113,3 +113,30 @@ fn tune_leaves_the_old_file_when_its_budget_is_too_short() {
     );
     assert_eq!(fs::read_to_string(old).unwrap(), "old");
 }
+
+/// A launcher that runs nothing. It reports two nodes on which the adapter halves the time of 4 KiB and more.
+const MODEL_CLUSTER: &str = r#"
+    [ "$OXCOLL_REPORT" = off ] || echo '{"ranks":4,"nodes":2,"device":"model:1","calls":[]}' >"$OXCOLL_REPORT"
+    shift 2
+    echo job 4 2
+    for series; do
+        bytes=${series##*/} time=10
+        # Trial files have one rule for each cell, and these runs have one cell.
+        if grep -qs 'path = "offload"' "$OXCOLL_TUNING_FILE"; then [ "$bytes" -ge 4096 ] && time=5 || time=20; fi
+        echo case "$bytes" $time 0 0
+    done"#;
+
+#[test]
+fn tune_writes_a_rule_only_where_it_wins() {
+    let sandbox = Sandbox::new();
+    sandbox.script("model", MODEL_CLUSTER);
+    let tuned = |size: &str| {
+        let line = format!("tune allreduce --min {size} --max {size} -o tuned.toml --mpicc mpicc.openmpi -- ./model");
+        succeed(&mut sandbox.oxcoll(&line));
+        fs::read_to_string(sandbox.path("tuned.toml")).unwrap()
+    };
+    assert!(!tuned("64").contains("[[rule]]"));
+    let file = tuned("64k");
+    assert!(file.matches("[[rule]]").count() == 1 && file.contains("path = \"offload\""), "{file}");
+    assert!(file.contains("ranks = 4") && file.contains("nodes = 2"), "{file}");
+}
