@@ -148,7 +148,9 @@ mod short {
 }
 
 fn hardware_algorithms(ranks: usize) {
+    // Open MPI makes a communicator with allreduces of its own, which are not sums.
     let job = part("hardware", ranks)
+        .unset("OXCOLL_FALLBACK")
         .set("OXCOLL_BARRIER_ALGORITHM", "atomic")
         .set("OXCOLL_ALLREDUCE_ALGORITHM", "atomic")
         .set("OXCOLL_BCAST_ALGORITHM", "multicast")
@@ -159,7 +161,9 @@ fn hardware_algorithms(ranks: usize) {
     assert_offloaded(&report);
     for form in ["blocking", "nonblocking"] {
         assert!(report.rows("barrier", form).iter().all(|row| row.algorithm.as_deref() == Some("atomic")));
-        assert!(report.rows("allreduce", form).iter().all(|row| row.combined_by.as_deref() == Some("adapter")));
+        let sums =
+            report.rows("allreduce", form).into_iter().filter(|row| row.combined_by.as_deref() == Some("adapter"));
+        assert!(sums.map(|row| row.count).sum::<u64>() >= 4, "{outcome}");
     }
     let counts = outcome.stderr.lines().filter_map(|line| line.split_once("multicast delivered "));
     let counts = counts.filter_map(|(_, counts)| counts.split_once(" datagrams of "));
