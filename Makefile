@@ -43,8 +43,8 @@ test-mpi: test-packages build ## MPI programs under both hosts
 
 .PHONY: test-long test-newer-hosts test-mpi4py
 
-test-long: test-newer-hosts ## test-newer-hosts, large buffers, a long soak, valgrind, hpcc and Slurm
-	@scripts/install-packages valgrind hpcc slurm-wlm git iproute2
+test-long: test-newer-hosts test-sanitizers test-openmpi5-component ## Newer hosts, sanitizers, large buffers, a long soak, valgrind, hpcc and Slurm
+	@scripts/install-packages valgrind hpcc slurm-wlm git
 	$(MPI_TESTS) --tests --no-fail-fast -- --ignored --test-threads 1
 
 test-newer-hosts: test-packages build ## The MPI tests on Open MPI 5 and MPICH 5, and through PMPI on Open MPI 4.1

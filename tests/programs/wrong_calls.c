@@ -6,9 +6,10 @@ enum { MOST_BLOCKS = 4, COUNT = 4, ROOM = 1 << 19 };
 static int sent[ROOM * MOST_BLOCKS], received[ROOM * MOST_BLOCKS], handled, handled_class, failures;
 
 static void note_error(MPI_Comm *comm, int *code, ...) {
-    (void)comm;
     handled++;
     MPI_Error_class(*code, &handled_class);
+    bool by_host = handled_class == MPI_ERR_BUFFER || handled_class == MPI_ERR_TOPOLOGY;
+    CHECK(*comm != WORLD || by_host, "class %d went to the world's handler", handled_class);
 }
 
 static MPI_Comm with_handler(MPI_Comm comm) {
@@ -181,6 +182,10 @@ static void more_data_than_room(MPI_Comm comm, int rank, int size) {
 
 int main(int argc, char **argv) {
     test_begin(argc, argv);
+#ifdef OPEN_MPI
+    /* Open MPI's own checks for aliases and for a topology call the world's handler. */
+    with_handler(WORLD);
+#endif
     const Part parts[] = {PART(bad_arguments, 3), PART(aliased_buffers_are_refused_or_work, 3),
                           PART(more_data_than_room, 2)};
     run_parts(parts, LENGTH(parts));
