@@ -27,7 +27,9 @@ pub async fn run(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters) {
             comm.exchange(peer, row.nodes(own..own + 1), Sink::Store(row.nodes(other..other + 1)))
         });
         together(exchanges).await;
-        concatenate(&node, parameters.radix(), row.nodes(mine), |ranks| row.nodes(share(ranks))).await;
+        // Where every rank has a share, a single round keeps all ports busy, and an early share waits for no late one.
+        let radix = if nodes >= node.size() { node.size().max(2) } else { parameters.radix() };
+        concatenate(&node, radix, row.nodes(mine), |ranks| row.nodes(share(ranks))).await;
     }
     row.finish();
 }
