@@ -153,7 +153,9 @@ fn two_ranks_on_shared_memory_need_no_scratch() {
     ];
     for (choice, in_place) in choices.into_iter().flat_map(|choice| [(choice, InPlace::None), (choice, InPlace::All)]) {
         let run = Scenario { in_place, ..Scenario::new(&team, choice, 1 << 22) }.time(&machine).unwrap();
-        assert_eq!(run.scratch, 0, "{choice:?}, in place {in_place:?}");
+        // In place, a reduce_scatter must leave the input that follows its result as it is.
+        let keeps_input = choice.algorithm.collective == ReduceScatterBlock && matches!(in_place, InPlace::All);
+        assert_eq!(run.scratch > 0, keeps_input, "{choice:?}, in place {in_place:?}");
     }
 }
 

@@ -71,7 +71,6 @@ pub(crate) mod allreduce {
 }
 
 pub(crate) mod reduce_scatter {
-    mod landing;
     pub mod pairwise;
     pub mod recursive_halving;
     pub mod ring;
