@@ -57,7 +57,7 @@ impl Program {
                 None => command.args(["-O1", "-g"]),
             };
             if support.is_some() && host.family == Family::Mpich && !self.flags.iter().any(|flag| flag == "-shared") {
-                // See `support/yield.c`.
+                // See `support/ucx.c`.
                 command.args(["-u", "ucp_worker_progress"]);
             }
             if let Some(prefix) = &host.prefix {

@@ -22,7 +22,8 @@ fn every_entry_point_on_one_node() {
                 host.job("collectives", ranks).args([format!("rounds={rounds}"), format!("max_bytes={max_bytes}")]);
             let report = job.run_served().report();
             assert_eq!((report.ranks, report.nodes), (ranks, 1));
-            for collective in Collective::ALL {
+            // Open MPI answers a lone rank's barrier itself.
+            for collective in Collective::ALL.into_iter().filter(|&each| ranks > 1 || each != Collective::Barrier) {
                 for form in Form::ALL {
                     report.rows(collective.name(), form.name());
                 }
@@ -110,6 +111,7 @@ fn every_entry_point_across_two_network_namespaces() {
             ]),
             Family::Mpich => job
                 .set("UCX_TLS", "self,tcp")
+                .set("TEST_HOST_STAYS_CONNECTED", 1)
                 .launcher_args(["-launcher", "rsh", "-launcher-exec"])
                 .launcher_args([&script])
                 .launcher_args(["-hosts", "node-a:2,node-b:1"]),

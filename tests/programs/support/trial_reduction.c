@@ -167,15 +167,10 @@ void reduction_fill(Trial *trial) {
     if (has_result(trial)) buffer_write(&trial->recv.buffer, EXPECTED, &trial->result, folded, &all);
 }
 
+/* Only rank 0's result of an exscan. What follows the result of a reduce_scatter in place is undefined too, but both
+ * hosts leave it as it is, and programs rely on that. */
 void reduction_accept_undefined(Trial *trial) {
-    if (trial->recv.count == 0) return;
-    /* What follows the result of a reduce_scatter in place, and rank 0's result of an exscan that is not in place. */
-    Block rest = trial->recv.blocks[0];
-    if (has_result(trial) || trial->in_place) {
-        rest.count -= trial->result.count;
-        rest.offset = trial->result.count * rest.layout->extent;
-    }
-    buffer_accept(&trial->recv.buffer, &rest);
+    if (trial->recv.count > 0 && !has_result(trial) && !trial->in_place) buffer_accept(&trial->recv.buffer, &trial->result);
 }
 
 void reduction_free(Trial *trial) {
