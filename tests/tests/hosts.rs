@@ -203,13 +203,17 @@ fn attribute_callbacks_may_run_collectives_at_shutdown() {
 #[test]
 fn priority_and_verbosity_are_mca_parameters() {
     for host in component_hosts() {
-        let path = "OMPI_MCA_mca_base_component_path";
-        let info = ompi_info(host).env(path, on_the_ranks(host, path)).args(["--param", "coll", "oxcoll"]).output();
+        let environment = host.job(Program::installed("env"), 1).run().stdout;
+        let variables = environment.lines().filter_map(|line| line.split_once('='));
+        let paths = variables.filter(|(name, _)| name.starts_with("OMPI_MCA_") && name.ends_with("component_path"));
+        let info = ompi_info(host).envs(paths).args(["--param", "coll", "oxcoll"]).output();
         let listed = String::from_utf8(info.expect("ompi_info").stdout).expect("text");
         assert!(listed.contains("coll_oxcoll_priority") && listed.contains("coll_oxcoll_verbose"), "{listed}");
 
         let job = || part(host, "composed_calls", 2).set("OMPI_MCA_coll_oxcoll_verbose", 1);
-        job().run().assert_says(&["coll:oxcoll: version"]);
+        let verbose = job().run();
+        verbose.assert_says(&["coll:oxcoll: version"]);
+        assert!(!verbose.stderr.contains("component_path"), "{verbose}");
         let off = job().set("OMPI_MCA_coll_oxcoll_priority", -1).run();
         assert!(!off.folder().join("report.json").exists(), "{off}");
     }

@@ -13,6 +13,8 @@ use crate::mpi::Installation;
 
 pub const PREFIX: &str = "OMPI_MCA_";
 const COMPONENT_PATH: [&str; 2] = ["mca_base_component_path", "mca_component_path"];
+/// Open MPI 5 hands the short names on to PMIx, which then complains of our folder. This one wins over them.
+const OPAL_COMPONENT_PATH: [&str; 1] = ["opal_mca_base_component_path"];
 
 /// Names and values, from the strongest source to the weakest.
 pub struct Parameters(Vec<(String, OsString)>);
@@ -103,7 +105,7 @@ pub fn set(line: &mut Line, names: &[&str], value: &OsStr) {
 pub fn load_component(glue: &Glue, line: &mut Line) -> Result<()> {
     let parameters = Parameters::new(&glue.mpi, line);
     let ours = OsString::from(cache::searchable_name(&glue.folder)?);
-    let mut path = match parameters.get(&COMPONENT_PATH) {
+    let mut path = match parameters.get(&OPAL_COMPONENT_PATH).or(parameters.get(&COMPONENT_PATH)) {
         Some(theirs) => split_list(theirs, b':'),
         // Open MPI replaces these names with its own folders.
         None if in_home("components").is_some() => vec!["SYSTEM_DEFAULT".into(), "USER_DEFAULT".into()],
@@ -111,7 +113,8 @@ pub fn load_component(glue: &Glue, line: &mut Line) -> Result<()> {
     };
     path.retain(|folder| *folder != ours);
     path.insert(0, ours);
-    set(line, &COMPONENT_PATH, &path.join(OsStr::new(":")));
+    let names: &[&str] = if glue.mpi.version.starts_with("4.") { &COMPONENT_PATH } else { &OPAL_COMPONENT_PATH };
+    set(line, names, &path.join(OsStr::new(":")));
 
     if let Some((false, allowed)) = parameters.selection()
         && !allowed.contains(&"oxcoll")
