@@ -110,6 +110,27 @@ static void file_write_all(MPI_Comm comm, int rank, int size) {
     free(all);
 }
 
+/* Odd ranks use a type that is nested too deeply for oxcoll to translate, and free it while the call is pending. */
+static void the_host_packs_a_type(MPI_Comm comm, int rank, int size) {
+    enum { DEPTH = 4200, ITEMS = 50 };
+    MPI_Datatype type, inner;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    for (int level = 0; rank % 2 && level < DEPTH; level++) {
+        MPI_Type_dup(inner = type, &type);
+        MPI_Type_free(&inner);
+    }
+    MPI_Type_commit(&type);
+    int values[3 * ITEMS];
+    for (int root = 0; root < size; root++) {
+        MPI_Request request;
+        for (int i = 0; i < 3 * ITEMS; i++) values[i] = rank == root ? i + root : -1;
+        MPI_Ibcast(values, ITEMS, type, root, comm, &request);
+        if (root == size - 1) MPI_Type_free(&type);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int i = 0; i < 3 * ITEMS; i++) CHECK_EQUAL(values[i], rank == root || i % 3 != 1 ? i + root : -1);
+    }
+}
+
 /* Hosts build these two from other collectives. */
 static void composed_calls(MPI_Comm comm, int rank, int size) {
     for (int round = 0; round < 3; round++) {
@@ -320,7 +341,8 @@ static int exscan_in_callback(MPI_Comm comm, int key, void *value, void *state) 
     return MPI_SUCCESS;
 }
 
-/* Libraries clean up with collectives in attribute callbacks. Everything else is left for MPI_Finalize to free. */
+/* Libraries clean up with collectives in attribute callbacks. Everything else is left for MPI_Finalize, even a barrier
+ * that only one rank has entered. */
 static void collectives_at_shutdown(MPI_Comm comm, int rank, int size) {
     int key;
     MPI_Comm freed, leaked;
@@ -336,7 +358,7 @@ static void collectives_at_shutdown(MPI_Comm comm, int rank, int size) {
     MPI_Type_vector(2, 1, 2, MPI_INT, &type);
     MPI_Bcast(values, 1, type = committed(type), 0, leaked);
     PERSISTENT(Bcast)(values, 1, type, 0, leaked, MPI_INFO_NULL, &request);
-    (void)rank, (void)size;
+    if (rank == size - 1) MPI_Ibarrier(leaked, &request);
 }
 
 #if MPI_VERSION >= 4
@@ -397,7 +419,8 @@ int main(int argc, char **argv) {
         PART(file_write_all, 0), PART(composed_calls, 0), PART(requests_with_derived_types, 0),
         PART(wildcards_miss_our_messages, 0), PART(progress_inside_any_call, 0), PART(requests_mix_with_the_hosts, 0),
         PART(failed_request_reaches_its_handler, 2), PART(most_of_the_hosts_communicators, 1),
-        PART(every_constructor, 0), PART(large_count_forms, 0), PART(collectives_at_shutdown, 0),
+        PART(every_constructor, 0), PART(large_count_forms, 0), PART(the_host_packs_a_type, 0),
+        PART(collectives_at_shutdown, 0),
     };
     run_parts(parts, LENGTH(parts));
     return test_end();

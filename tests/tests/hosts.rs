@@ -71,6 +71,25 @@ fn the_hosts_own_io_calls_collectives() {
     }
 }
 
+#[test]
+fn the_host_packs_what_oxcoll_cannot_translate() {
+    for host in hosts() {
+        let outcome = part(host, "the_host_packs_a_type", 3).set("OXCOLL_LOG", "debug").run();
+        outcome.assert_says(&["the host packs a datatype"]).report().assert_served();
+    }
+}
+
+/// Debian's MPICH cannot spawn.
+#[test]
+fn processes_of_another_job_are_reached_through_the_host() {
+    for host in hosts().iter().filter(|host| host.family == Family::OpenMpi) {
+        let job = host.job("spawn", 2).set("OMPI_MCA_btl", "self,tcp").set("OMPI_MCA_btl_tcp_if_include", "lo");
+        let outcome = job.set("OXCOLL_FALLBACK", "print").set("OXCOLL_REPORT", "stderr").timeout(60).run();
+        assert_eq!(outcome.stderr.matches("report for 2 ranks").count(), 2, "{outcome}");
+        assert_eq!(outcome.stderr.contains("foreign-process"), !host.uses_pmpi(), "{outcome}");
+    }
+}
+
 fn ompi_info(host: &Host) -> Command {
     host.command(host.launcher.with_file_name("ompi_info"))
 }

@@ -84,7 +84,8 @@ typedef struct world {
     struct map slots;
     uint32_t next_slot, slot_count;
     struct request *unused_requests;
-    int pending;
+    /* How many requests are under way, and how many of those the program has freed. */
+    int pending, abandoned;
 } world_t;
 
 enum { TAG_TO_SELF, TAG_FIRST_SLOT };

@@ -83,8 +83,10 @@ void request_completed(void *context, void *cookie, oxcoll_status status)
 {
     request_t *request = cookie;
     request->status = status;
-    if (!leave_pending(request, COMPLETE))
+    if (!leave_pending(request, COMPLETE)) {
         destroy(request);
+        add(&((world_t *)context)->abandoned, -1);
+    }
     count_pending(context, -1);
 }
 
@@ -168,7 +170,13 @@ void requests_end(world_t *world)
     while (all.count) {
         request_t *request = (request_t *)glue_handles_pop(&all);
         /* A placeholder that the program still holds stays, as a request of the host's that it may free. */
-        if (request->inner && request->communicator->world == world) {
+        if (!request->inner || request->communicator->world != world)
+            continue;
+        if (request->state == PENDING) {
+            /* It will never end, and oxcoll cannot destroy it. */
+            count_pending(world, -1);
+            request->inner = NULL;
+        } else {
             destroy(request);
             request->placeholder = MPI_REQUEST_NULL;
         }
@@ -217,7 +225,10 @@ int wrap_Request_free(MPI_Request *handle)
     request_t *request = ours(handle);
     if (!request)
         return host.Request_free(handle);
-    if (!leave_pending(request, ABANDONED))
+    world_t *world = request->communicator->world;
+    if (leave_pending(request, ABANDONED))
+        add(&world->abandoned, 1);
+    else
         destroy(request);
     *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;

@@ -95,8 +95,8 @@ static void world_begin(world_t *world, MPI_Comm comm, bool concurrent)
 
 static int world_end(world_t *world)
 {
-    /* Only requests that were freed or forgotten can be left, and the other ranks may wait for those. */
-    for (uint32_t polls = 0; peek(&world->pending); requests_idle(&polls))
+    /* A request that was freed must still end. One that was forgotten may have no match, and the hosts allow that. */
+    for (uint32_t polls = 0; peek(&world->abandoned) > 0; requests_idle(&polls))
         requests_advance();
     oxcoll_status status = oxcoll_world_destroy(__atomic_exchange_n(&world->inner, NULL, __ATOMIC_ACQ_REL));
     requests_end(world);
