@@ -103,7 +103,8 @@ static long long spread(long word, int step, long each, long first, bool held) {
 }
 
 static void one_signature_three_types(MPI_Comm comm, int rank, int size) {
-    MPI_Datatype type = (MPI_Datatype[]){MPI_LONG_LONG, resized(MPI_LONG_LONG, 16), contiguous(2, MPI_LONG_LONG)}[rank % 3];
+    MPI_Datatype type =
+        (MPI_Datatype[]){MPI_LONG_LONG, resized(MPI_LONG_LONG, 16), contiguous(2, MPI_LONG_LONG)}[rank % 3];
     const long lengths[] = {2, 14, 1250, 125000};
     for (int which = 0; which < LENGTH(lengths); which++) {
         long each = lengths[which];
@@ -180,10 +181,12 @@ static void ignored_arguments(MPI_Comm comm, int rank, int size) {
     int64_t all[11], own[5];
     int counts[] = {2, 3, 2, 4}, displacements[] = {0, 2, 5, 7};
     FILL(all, 11, i + 1);
-    Side from_root = BLOCKS(all, counts, displacements, MPI_INT64_T), nothing = BLOCKS(NULL, NULL, NULL, MPI_DATATYPE_NULL);
+    Side from_root = BLOCKS(all, counts, displacements, MPI_INT64_T),
+         nothing = BLOCKS(NULL, NULL, NULL, MPI_DATATYPE_NULL);
     EACH_FORM(form) {
         FILL(own, 5, SENTINEL);
-        CALL(form, SCATTERV, comm, .send = rank == 0 ? from_root : nothing, .recv = BLOCK(own, counts[rank], MPI_INT64_T));
+        CALL(form, SCATTERV, comm, .send = rank == 0 ? from_root : nothing,
+             .recv = BLOCK(own, counts[rank], MPI_INT64_T));
         CHECK_EACH(own, 5, i < counts[rank] ? displacements[rank] + 1 + i : SENTINEL);
     }
 }

@@ -4,7 +4,8 @@
 enum { SLOTS = 6 };
 
 /* Runs the plain, v and w calls in each form with one int a slot, `100 * rank + slot`, and then frees the topology. */
-static void check_exchanges(MPI_Comm topology, int rank, Collective first, Collective last, int slots, const int *want) {
+static void check_exchanges(MPI_Comm topology, int rank, Collective first, Collective last, int slots,
+                            const int *want) {
     int sent[SLOTS], received[SLOTS], ones[SLOTS], steps[SLOTS];
     MPI_Aint offsets[SLOTS];
     MPI_Datatype ints[SLOTS];
@@ -13,7 +14,8 @@ static void check_exchanges(MPI_Comm topology, int rank, Collective first, Colle
     FILL(steps, SLOTS, i);
     FILL(offsets, SLOTS, i * sizeof(int));
     FILL(ints, SLOTS, MPI_INT);
-    Side send = {.address = sent, .count = 1, .type = MPI_INT, .types = ints, .narrow = {ones, steps, offsets}}, recv = send;
+    Side send = {.address = sent, .count = 1, .type = MPI_INT, .types = ints, .narrow = {ones, steps, offsets}},
+         recv = send;
     recv.address = received;
     for (Collective collective = first; collective <= last; collective++)
         EACH_FORM(form) {
@@ -27,7 +29,8 @@ static void check_exchanges(MPI_Comm topology, int rank, Collective first, Colle
 
 static MPI_Comm symmetric_graph(MPI_Comm comm, int degree, const int *neighbors) {
     const int weights[SLOTS] = {0};
-    MPI_Dist_graph_create_adjacent(comm, degree, neighbors, weights, degree, neighbors, weights, MPI_INFO_NULL, false, &comm);
+    MPI_Dist_graph_create_adjacent(comm, degree, neighbors, weights, degree, neighbors, weights, MPI_INFO_NULL, false,
+                                   &comm);
     return comm;
 }
 

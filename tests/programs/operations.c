@@ -22,7 +22,9 @@ typedef struct {
 
 static bool is_integer(Class class) { return class <= CHARACTER; }
 static bool is_complex(Class class) { return class == COMPLEX || class == EXTENDED_COMPLEX; }
-static bool is_extended(Class class) { return class == EXTENDED || class == EXTENDED_COMPLEX || class == EXTENDED_PAIR; }
+static bool is_extended(Class class) {
+    return class == EXTENDED || class == EXTENDED_COMPLEX || class == EXTENDED_PAIR;
+}
 
 static bool standard_allows(Class class, Op op) {
     if (class >= INTEGER_PAIR || op >= MINLOC) return class >= INTEGER_PAIR && op >= MINLOC;
@@ -45,7 +47,8 @@ static Value operand(const Type *type, Op op, int rank, long index) {
     uint64_t bits = mix(mix(op, rank), index);
     if (type->class == LOGICAL) return (Value){bits % 2, 0};
     if (!is_integer(type->class)) return (Value){(int)(bits % 7) - 3, (int)(bits / 7 % 5) - 2};
-    if (op >= LAND && op <= LXOR) return (Value){narrowed(type, (bits % 3 > 0) * ((unsigned __int128)1 << bits / 3 % (8 * type->width))), 0};
+    if (op >= LAND && op <= LXOR)
+        return (Value){narrowed(type, (bits % 3 > 0) * ((unsigned __int128)1 << bits / 3 % (8 * type->width))), 0};
     return (Value){narrowed(type, (unsigned __int128)mix(bits, 1) << 64 | bits), 0};
 }
 
@@ -72,7 +75,8 @@ static Value combine(const Type *type, Op op, Value a, Value b) {
 #define HOLDS(c_type) return *(const c_type *)at == (long)value
 
 static bool part_is_real(const Type *type, bool second) {
-    return type->class >= REAL && type->class != INTEGER_PAIR && !(second && type->class >= INTEGER_PAIR && type->class != TWO_REALS);
+    return type->class >= REAL && type->class != INTEGER_PAIR &&
+           !(second && type->class >= INTEGER_PAIR && type->class != TWO_REALS);
 }
 
 static void store(const Type *type, bool second, char *at, __int128 value) {
@@ -100,7 +104,8 @@ static bool check(const Type *type, Op op, MPI_Op handle, int count) {
         for (int rank = 1; rank < world_size; rank++) want = combine(type, op, want, operand(type, op, rank, i));
         const char *at = results + i * type->extent;
         CHECK(holds(type, false, at, want.first), "element %ld is not %lld", i, (long long)want.first);
-        CHECK(!type->second || holds(type, true, at + type->second, want.second), "element %ld has a wrong second part", i);
+        CHECK(!type->second || holds(type, true, at + type->second, want.second), "element %ld has a wrong second part",
+              i);
     }
     CHECK_EACH(results + count * type->extent, type->extent, 0);
 #ifdef OPEN_MPI
@@ -127,7 +132,8 @@ static int check_type(Type type) {
     else if (type.class >= INTEGER_PAIR) type.width = size - sizeof(int), type.second = type.width < 4 ? 4 : type.width;
     for (Op op = 0; op < OPS; op++) {
         if (!standard_allows(type.class, op) && !hosts_allow(type.class, op)) continue;
-        if (check(&type, op, handles[op], 1) && check(&type, op, handles[op], 37) && check(&type, op, handles[op], 1031))
+        if (check(&type, op, handles[op], 1) && check(&type, op, handles[op], 37) &&
+            check(&type, op, handles[op], 1031))
             checked++;
         else if (world_rank == 0) printf("the host refuses %s on %s\n", op_names[op], type.name);
     }

@@ -100,7 +100,8 @@ static const Collective heavy[AT_ONCE] = {BCAST, ALLREDUCE, ALLTOALL, BCAST, GAT
 static void run_against_rank_0(const Team teams[AT_ONCE], Form form, int rank) {
     Trial *trials[AT_ONCE];
     MPI_Request requests[AT_ONCE];
-    for (int i = 0; i < AT_ONCE; i++) trials[i] = trial_create(&teams[i], (Plan){heavy[i], form, i, 1500000, i}, &requests[i]);
+    for (int i = 0; i < AT_ONCE; i++)
+        trials[i] = trial_create(&teams[i], (Plan){heavy[i], form, i, 1500000, i}, &requests[i]);
     for (int step = 0; step < AT_ONCE; step++) {
         int i = rank == 0 ? AT_ONCE - 1 - step : step;
         trial_begin(trials[i], &requests[i]);

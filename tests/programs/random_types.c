@@ -1,6 +1,6 @@
-/* Packs and unpacks at least `types=N` random datatypes through collectives on one rank. The result must be what the type map
- * says, which is worked out here from the host's extents. The host's MPI_Pack must agree too, on all types but those
- * with a feature that it is known to get wrong. */
+/* Packs and unpacks at least `types=N` random datatypes through collectives on one rank. The result must be what the
+ * type map says, which is worked out here from the host's extents. The host's MPI_Pack must agree too, on all types but
+ * those with a feature that it is known to get wrong. */
 #include "check.h"
 
 enum { MOST_BYTES = 1 << 14, MOST_PARTS = 4, MOST_DEPTH = 3 };
@@ -35,7 +35,8 @@ static void append(Type *type, const Type *inner, MPI_Aint offset, long count) {
             if (type->size < MOST_BYTES) type->map[type->size] = offset + i * inner->extent + inner->map[byte];
 }
 
-#define NAME(type, ...) snprintf((type)->name + strlen((type)->name), sizeof(type)->name - strlen((type)->name), __VA_ARGS__)
+#define NAME(type, ...) \
+    snprintf((type)->name + strlen((type)->name), sizeof(type)->name - strlen((type)->name), __VA_ARGS__)
 
 static void type_free(Type *type) {
     if (type->derived) MPI_Type_free(&type->handle);
@@ -119,16 +120,19 @@ static void make_array(Type *type, const Type *inner, bool distributed) {
         int way = draw(&state, 3), explicit = draw(&state, 2);
         ways[d] = (int[]){MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC}[way];
         processes *= grid[d] = way == 0 ? 1 : between(1, 3);
-        int place = draw(&state, grid[d]), block = (way == 2 ? 1 : (sizes[d] + grid[d] - 1) / grid[d]) + explicit * between(0, 2);
+        int place = draw(&state, grid[d]),
+            block = (way == 2 ? 1 : (sizes[d] + grid[d] - 1) / grid[d]) + explicit * between(0, 2);
         arguments[d] = explicit && way ? block : MPI_DISTRIBUTE_DFLT_DARG;
         process = process * grid[d] + place;
-        FILL(taken[d], sizes[d], distributed ? i / block % grid[d] == place : i >= starts[d] && i < starts[d] + parts[d]);
+        FILL(taken[d], sizes[d],
+             distributed ? i / block % grid[d] == place : i >= starts[d] && i < starts[d] + parts[d]);
         if (distributed) NAME(type, " %d:%c%d:%d/%d", sizes[d], "nbc"[way], block, place, grid[d]);
         else NAME(type, " %d:%d+%d", sizes[d], starts[d], parts[d]);
     }
     int order = fortran ? MPI_ORDER_FORTRAN : MPI_ORDER_C;
     if (distributed)
-        MPI_Type_create_darray(processes, process, dimensions, sizes, ways, arguments, grid, order, inner->handle, &type->handle);
+        MPI_Type_create_darray(processes, process, dimensions, sizes, ways, arguments, grid, order, inner->handle,
+                               &type->handle);
     else MPI_Type_create_subarray(dimensions, sizes, parts, starts, order, inner->handle, &type->handle);
     for (int element = 0; element < elements; element++) {
         bool inside = true;
@@ -201,7 +205,8 @@ static bool check(const Type *type, int count) {
     bool compared = !(type->features & HOST_GETS_WRONG), overlaps = false;
     if (compared && bytes > 0) {
         MPI_Pack(memory + origin, count, type->handle, by_host, bytes, &position, MPI_COMM_SELF);
-        CHECK(position == bytes && memcmp(by_host, packed, bytes) == 0, "the host's MPI_Pack differs from the type map");
+        CHECK(position == bytes && memcmp(by_host, packed, bytes) == 0,
+              "the host's MPI_Pack differs from the type map");
     }
 
     for (long i = 0; i < bytes; i++) {

@@ -39,7 +39,8 @@ int main(int argc, char **argv) {
                 for (Form form = NONBLOCKING; form < FORMS; form++)
                     if (listed(option_text("forms", form_names[form]), form_names[form]))
                         CHECK(digest_of(collective, form, op, counts[c]) == digest, "%s differs", form_names[form]);
-                if (world_rank == 0) printf("%s %d %016lx\n", traits[collective].name, counts[c], (unsigned long)digest);
+                if (world_rank == 0)
+                    printf("%s %d %016lx\n", traits[collective].name, counts[c], (unsigned long)digest);
             }
     return test_end();
 }

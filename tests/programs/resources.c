@@ -7,7 +7,8 @@
 
 /* These stand in for the C library's, in the host and in oxcoll too. */
 static _Thread_local long allocations;
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t),
+    *__libc_memalign(size_t, size_t);
 void *malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
 void *calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
 void *realloc(void *old, size_t bytes) { return allocations++, __libc_realloc(old, bytes); }
@@ -24,7 +25,8 @@ static void warm_blocking_calls_allocate_nothing(MPI_Comm comm, int rank, int si
     MPI_Datatype spaced;
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
     MPI_Type_commit(&spaced);
-    int *sent = allocate(2 * MOST * MOST_BLOCKS, sizeof(int)), *received = allocate(2 * MOST * MOST_BLOCKS, sizeof(int));
+    int *sent = allocate(2 * MOST * MOST_BLOCKS, sizeof(int)),
+        *received = allocate(2 * MOST * MOST_BLOCKS, sizeof(int));
     int failures = 0;
     for (Collective collective = 0; collective < COLLECTIVES; collective++)
         for (int count = 1; count <= MOST; count *= 256)

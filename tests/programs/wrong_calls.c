@@ -8,8 +8,7 @@ static int sent[ROOM * MOST_BLOCKS], received[ROOM * MOST_BLOCKS], handled, hand
 static void note_error(MPI_Comm *comm, int *code, ...) {
     handled++;
     MPI_Error_class(*code, &handled_class);
-    bool by_host = handled_class == MPI_ERR_BUFFER || handled_class == MPI_ERR_TOPOLOGY;
-    CHECK(*comm != WORLD || by_host, "class %d went to the world's handler", handled_class);
+    CHECK(*comm != WORLD || handled_class == MPI_ERR_BUFFER, "class %d went to the world's handler", handled_class);
 }
 
 static MPI_Comm with_handler(MPI_Comm comm) {
@@ -37,7 +36,8 @@ static Side side_of(Arrays *arrays, Collective collective, int *address, int cou
     FILL(arrays->offsets, MOST_BLOCKS, i * room * sizeof(int));
     FILL(arrays->displacements, MOST_BLOCKS, collective == ALLTOALLW ? arrays->offsets[i] : i * room);
     FILL(arrays->types, MOST_BLOCKS, type);
-    return (Side){address, count, type, arrays->types, .narrow = {arrays->counts, arrays->displacements, arrays->offsets}};
+    return (Side){address, count, type, arrays->types,
+                  .narrow = {arrays->counts, arrays->displacements, arrays->offsets}};
 }
 
 /* Notes a failure and goes on, so that one run lists them all. */
@@ -69,7 +69,9 @@ typedef struct {
 } Mistake;
 
 static bool has_data(Collective collective) { return collective != BARRIER; }
-static bool is_rooted(Collective collective) { return traits[collective].flow == FROM_ROOT || traits[collective].flow == TO_ROOT; }
+static bool is_rooted(Collective collective) {
+    return traits[collective].flow == FROM_ROOT || traits[collective].flow == TO_ROOT;
+}
 static bool is_allreduce(Collective collective) { return collective == ALLREDUCE; }
 static bool is_neighbor(Collective collective) { return traits[collective].flow == NEIGHBORS; }
 
@@ -79,13 +81,13 @@ static void make(MPI_Comm comm, int size, Mistake mistake) {
             if (!mistake.applies(collective)) continue;
             Arrays arrays;
             Arguments arguments = {collective, comm, .root = mistake.root, .op = mistake.op};
-            arguments.send = arguments.recv = side_of(&arrays, collective, received, mistake.count, COUNT, mistake.type);
+            arguments.send = arguments.recv =
+                side_of(&arrays, collective, received, mistake.count, COUNT, mistake.type);
             if (!mistake.aliased && collective != BCAST) arguments.send.address = sent;
             FILL(received, 100, SENTINEL);
             int also = mistake.class;
 #ifdef OPEN_MPI
-            /* Open MPI's own checks come first, and have other classes for these. */
-            if (mistake.class == MPI_ERR_TOPOLOGY) also = MPI_ERR_COMM;
+            /* Open MPI's own check comes first, and has another class for this. */
             if (mistake.class == MPI_ERR_TYPE && is_reduction(collective)) also = MPI_ERR_OP;
 #endif
             expect(mistake.name, &arguments, form, mistake.class, also);
@@ -110,11 +112,16 @@ static void bad_arguments(MPI_Comm comm, int rank, int size) {
         {"MPI_MAXLOC on no pair", MPI_ERR_OP, COUNT, 0, MPI_INT, MPI_MAXLOC, false, is_reduction},
         {"one buffer twice", MPI_ERR_BUFFER, COUNT, 0, MPI_INT, MPI_SUM, true, is_allreduce},
     };
-    MPI_Comm ring = ring_of(comm, size), plain;
+    MPI_Comm ring = ring_of(comm, size);
     for (int m = 0; m < LENGTH(mistakes); m++) make(ring, size, mistakes[m]);
+#ifndef OPEN_MPI
+    /* Open MPI's own check of this calls the world's handler, and then goes on. */
+    MPI_Comm plain;
     MPI_Comm_dup(comm, &plain);
-    make(with_handler(plain), size, (Mistake){"no topology", MPI_ERR_TOPOLOGY, COUNT, 0, MPI_INT, MPI_SUM, false, is_neighbor});
+    make(with_handler(plain), size,
+         (Mistake){"no topology", MPI_ERR_TOPOLOGY, COUNT, 0, MPI_INT, MPI_SUM, false, is_neighbor});
     MPI_Comm_free(&plain);
+#endif
     MPI_Comm_free(&ring);
     MPI_Type_free(&uncommitted);
 }
@@ -170,8 +177,10 @@ static void more_data_than_room(MPI_Comm comm, int rank, int size) {
     for (Collective collective = BCAST; collective < COLLECTIVES; collective++)
         for (int s = 0; s < LENGTH(sizes) && !is_reduction(collective); s++)
             EACH_FORM(form) {
-                /* Where all ranks share one size, it selects the algorithm, so only OXCOLL_CHECK finds a gross error. */
-                bool shared_size = traits[collective].send < VARIED && collective != GATHERV && !is_neighbor(collective);
+                /* Where all ranks share one size, it selects the algorithm, so only OXCOLL_CHECK finds a gross error.
+                 */
+                bool shared_size =
+                    traits[collective].send < VARIED && collective != GATHERV && !is_neighbor(collective);
                 if (shared_size && sizes[s][1] > 2 * sizes[s][0]) continue;
                 MPI_Comm ring = ring_of(comm, size);
                 overflow(ring, rank, collective, form, sizes[s][0], sizes[s][1]);
@@ -183,7 +192,7 @@ static void more_data_than_room(MPI_Comm comm, int rank, int size) {
 int main(int argc, char **argv) {
     test_begin(argc, argv);
 #ifdef OPEN_MPI
-    /* Open MPI's own checks for aliases and for a topology call the world's handler. */
+    /* Open MPI's own check of an allreduce's buffers calls the world's handler. */
     with_handler(WORLD);
 #endif
     const Part parts[] = {PART(bad_arguments, 3), PART(aliased_buffers_are_refused_or_work, 3),

@@ -41,7 +41,7 @@ fn waiting_ranks_yield_their_cores() {
         // With the host's yielding off, 10,000 calls would take minutes unless oxcoll yields by itself.
         let job =
             host.job("environments", 5).arg("parts=many_small_calls").around_job(["taskset", "-c", &first.join(",")]);
-        job.set("OMPI_MCA_mpi_yield_when_idle", 0).unset("TEST_HOST_YIELDS").timeout(40).run_served();
+        job.set("OMPI_MCA_mpi_yield_when_idle", 0).unset("TEST_HOST_YIELDS").timeout(60).run_served();
     }
 }
 

@@ -2,7 +2,8 @@
 
 Side ignored_side(void) {
     void *unmapped = (void *)64;
-    return (Side){unmapped, -7, MPI_DATATYPE_NULL, unmapped, {unmapped, unmapped, unmapped}, {unmapped, unmapped, unmapped}};
+    return (Side){
+        unmapped, -7, MPI_DATATYPE_NULL, unmapped, {unmapped, unmapped, unmapped}, {unmapped, unmapped, unmapped}};
 }
 
 static void describe(const Trial *trial) {
@@ -36,7 +37,8 @@ Trial *trial_create(const Team *team, Plan plan, MPI_Request *request) {
     trial->own = mix(plan.seed, 1000 + world_rank);
     trial->data = mix(plan.seed, 2);
     trial->send.absolute = trial->recv.absolute = MPI_DATATYPE_NULL;
-    trial->arguments = (Arguments){.collective = plan.collective, .comm = team->comm, .wide = draw(&trial->own, 3) == 0};
+    trial->arguments =
+        (Arguments){.collective = plan.collective, .comm = team->comm, .wide = draw(&trial->own, 3) == 0};
     choose_root(trial);
     trial->in_place = draw(&trial->shared, 3) == 0 && team->kind != INTER && plan.collective > BCAST &&
                       traits[plan.collective].flow != NEIGHBORS &&

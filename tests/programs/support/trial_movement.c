@@ -41,7 +41,8 @@ static long items_of(const Trial *trial, Message message) {
     if (traits_of(trial)->send < VARIED && traits_of(trial)->recv < VARIED)
         return (message.side && trial->plan.seed % 2 ? granules / 2 : granules) * trial->granule;
     /* An alltoall in place sends as much as it receives. */
-    if (trial->in_place && traits_of(trial)->flow == AMONG_ALL && traits_of(trial)->send != ONE && message.source > message.slot)
+    if (trial->in_place && traits_of(trial)->flow == AMONG_ALL && traits_of(trial)->send != ONE &&
+        message.source > message.slot)
         message = (Message){0, message.slot, message.source};
     uint64_t state = key_of(trial->plan.seed, message);
     long choice = draw(&state, 4);
@@ -114,9 +115,11 @@ void movement_create(Trial *trial) {
     arguments->send = arguments->recv = ignored_side();
     bool neighbors = shapes->flow == NEIGHBORS, from_root = shapes->flow == FROM_ROOT;
     if (sends(trial) && !(trial->in_place && !from_root))
-        arguments->send = lay_out(trial, &trial->send, shapes->send, neighbors ? team->out_degree : team->peers, outgoing);
+        arguments->send =
+            lay_out(trial, &trial->send, shapes->send, neighbors ? team->out_degree : team->peers, outgoing);
     if (receives(trial) && !(trial->in_place && from_root))
-        arguments->recv = lay_out(trial, &trial->recv, shapes->recv, neighbors ? team->in_degree : team->peers, incoming);
+        arguments->recv =
+            lay_out(trial, &trial->recv, shapes->recv, neighbors ? team->in_degree : team->peers, incoming);
     if (trial->in_place) (from_root ? &arguments->recv : &arguments->send)->address = MPI_IN_PLACE;
     if (trial->plan.collective == BCAST && !trial->is_root) arguments->send = arguments->recv;
     /* Hosts check the type and count of a rank that passes MPI_PROC_NULL. */
@@ -126,7 +129,9 @@ void movement_create(Trial *trial) {
     }
 }
 
-static uint64_t keyed(const void *key, long index) { return (*(const uint64_t *)key + index) * 0x9e3779b97f4a7c15u >> 3; }
+static uint64_t keyed(const void *key, long index) {
+    return (*(const uint64_t *)key + index) * 0x9e3779b97f4a7c15u >> 3;
+}
 
 static void write_message(Trial *trial, Storage *storage, int copies, int block, Message message) {
     uint64_t key = key_of(trial->data, message);
@@ -134,7 +139,8 @@ static void write_message(Trial *trial, Storage *storage, int copies, int block,
 }
 
 void movement_fill(Trial *trial) {
-    for (int i = 0; i < trial->send.count; i++) write_message(trial, &trial->send, ACTUAL | EXPECTED, i, outgoing(trial, i));
+    for (int i = 0; i < trial->send.count; i++)
+        write_message(trial, &trial->send, ACTUAL | EXPECTED, i, outgoing(trial, i));
     for (int i = 0; i < trial->recv.count; i++) {
         write_message(trial, &trial->recv, EXPECTED, i, incoming(trial, i));
         if (trial->in_place && (traits_of(trial)->send != ONE || i == trial->team->rank))

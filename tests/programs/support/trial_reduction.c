@@ -48,7 +48,9 @@ static void apply(Operation operation, const char *in, char *inout, int count, M
         }
 }
 
-static void user_sum(void *in, void *inout, int *count, MPI_Datatype *type) { apply(USER_SUM, in, inout, *count, *type); }
+static void user_sum(void *in, void *inout, int *count, MPI_Datatype *type) {
+    apply(USER_SUM, in, inout, *count, *type);
+}
 
 static void user_affine(void *in, void *inout, int *count, MPI_Datatype *type) {
     apply(USER_AFFINE, in, inout, *count, *type);
@@ -84,7 +86,8 @@ static long divide(Trial *trial, long count) {
     long each = team->kind == INTER ? count * team->peers : count;
     for (int rank = 0; rank < team->size; rank++) recv->counts[rank] = each;
     for (int moves = trial->plan.collective == REDUCE_SCATTER ? team->size : 0; moves > 0; moves--) {
-        int *from = &recv->counts[draw(&trial->shared, team->size)], *to = &recv->counts[draw(&trial->shared, team->size)];
+        int *from = &recv->counts[draw(&trial->shared, team->size)],
+            *to = &recv->counts[draw(&trial->shared, team->size)];
         int moved = draw(&trial->shared, 2) ? *from : draw(&trial->shared, *from + 1);
         *from -= moved;
         *to += moved;
@@ -125,8 +128,10 @@ void reduction_create(Trial *trial) {
     recv->narrow.counts = trial->recv.counts;
     recv->wide.counts = trial->recv.wide_counts;
     if (trial->in_place) send->address = MPI_IN_PLACE;
-    else if (!trial->is_idle && !(trial->is_root && team->kind == INTER)) send->address = hold(&trial->send, layout, whole);
-    if (!rooted || trial->is_root) recv->address = hold(&trial->recv, layout, trial->in_place ? whole : trial->result.count);
+    else if (!trial->is_idle && !(trial->is_root && team->kind == INTER))
+        send->address = hold(&trial->send, layout, whole);
+    if (!rooted || trial->is_root)
+        recv->address = hold(&trial->recv, layout, trial->in_place ? whole : trial->result.count);
 }
 
 /* The combination of the operands of the ranks `from` up to but not including `to` of one group. */
@@ -138,7 +143,8 @@ typedef struct {
 
 static uint64_t operand(const Fold *fold, int rank, long index) {
     uint64_t bits = mix(fold->trial->data + rank * 2 + fold->side, index);
-    return fold->trial->operation <= DOUBLE_SUM ? bits % 2000001 - 1000000 : bits | (fold->trial->operation == USER_AFFINE);
+    return fold->trial->operation <= DOUBLE_SUM ? bits % 2000001 - 1000000
+                                                : bits | (fold->trial->operation == USER_AFFINE);
 }
 
 static uint64_t folded(const void *context, long index) {
@@ -170,7 +176,8 @@ void reduction_fill(Trial *trial) {
 /* Only rank 0's result of an exscan. What follows the result of a reduce_scatter in place is undefined too, but both
  * hosts leave it as it is, and programs rely on that. */
 void reduction_accept_undefined(Trial *trial) {
-    if (trial->recv.count > 0 && !has_result(trial) && !trial->in_place) buffer_accept(&trial->recv.buffer, &trial->result);
+    if (trial->recv.count > 0 && !has_result(trial) && !trial->in_place)
+        buffer_accept(&trial->recv.buffer, &trial->result);
 }
 
 void reduction_free(Trial *trial) {
