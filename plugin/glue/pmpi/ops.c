@@ -122,7 +122,10 @@ int wrap_Op_create(MPI_User_function *function, int commutative, MPI_Op *op)
     const void *creator = op_creator;
     op_creator = NULL;
     int error = host.Op_create(function, commutative, op);
-    if (error != MPI_SUCCESS || is_in_binding(creator, "cxx") || is_in_binding(creator, "java"))
+    /* Open MPI's C++ binding is inline, and shows only in the function that it passes. */
+    bool is_cxx = is_in_binding(creator, "cxx") || (void *)function == host_variable("ompi_mpi_cxx_op_intercept") ||
+                  is_in_binding(function, "cxx");
+    if (error != MPI_SUCCESS || is_cxx || is_in_binding(creator, "java"))
         return error;
     bool fortran_handle = false IF_OPEN_MPI(|| is_in_binding(creator, "mpifh"));
     remember(*op, fortran_handle ? FORTRAN_HANDLE : PLAIN, function, commutative);
