@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 
-enum { TEAMS = 6, MOST_PENDING = 6, REQUESTS = MOST_PENDING + 2, MOST_THREADS = 8 };
+enum { TEAMS = TEAM_KINDS, MOST_PENDING = 6, REQUESTS = MOST_PENDING + 2, MOST_THREADS = 8 };
 
 typedef struct {
     MPI_Comm parent;
@@ -99,7 +99,6 @@ static void run_batch(Soak *soak) {
 
 static void *run_soak(void *context) {
     Soak *soak = context;
-    FILL(soak->teams, TEAMS, draw_team(soak, i));
     long calls = option("calls", 2000);
     Usage before = {0};
     while (soak->calls < calls) {
@@ -125,6 +124,8 @@ int main(int argc, char **argv) {
         soaks[i] = (Soak){.parent = WORLD, .shared = mix(option("seed", 1), i)};
         soaks[i].own = mix(soaks[i].shared, world_rank);
         if (i > 0) MPI_Comm_dup(WORLD, &soaks[i].parent);
+        /* Open MPI crashes if two threads make its first topologies at once. */
+        for (TeamKind kind = 0; kind < TEAM_KINDS; kind++) soaks[i].teams[kind] = draw_team(&soaks[i], kind);
     }
     for (int i = 1; i < count; i++) CHECK(pthread_create(&threads[i], NULL, run_soak, &soaks[i]) == 0, "no thread");
     run_soak(&soaks[0]);
