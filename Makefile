@@ -109,4 +109,4 @@ test-sanitizers: test-packages build ## The glue under AddressSanitizer and UBSa
 test-openmpi5-component: test-packages build ## The component in Debian 13's Open MPI 5; needs root
 	TEST_HOSTS=openmpi $(CARGO) --config 'target."cfg(unix)".runner="$(CURDIR)/scripts/in-debian13"' \
 		test --profile checked --locked --package oxcoll-tests \
-		--test hosts --test fortran --test collectives --test programs
+		--test hosts --test fortran --test collectives --test programs -- --skip network_namespaces

@@ -5,7 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const CUDA: &str = "libcuda.so";
-const OTHERS: [&str; 3] = ["libamdhip64.so", "libhsa-runtime64.so", "libze_loader.so"];
+const HIP: &str = "libamdhip64.so";
+/// An MPI may link these on a machine without a GPU, as Debian 13's does. They give no memory without their device.
+const WITH_DEVICE: [(&str, &str); 2] = [("libhsa-runtime64.so", "/dev/kfd"), ("libze_loader.so", "/dev/dri")];
 
 /// Shows each loaded library to `visit`, until that returns false.
 fn each_library(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
@@ -38,7 +40,8 @@ pub fn cuda() -> Option<PathBuf> {
 
 /// ROCm or Level Zero.
 pub fn other_runtime() -> Option<PathBuf> {
-    find(&OTHERS)
+    let usable = |(library, device): &(&str, &str)| find(&[library]).filter(|_| Path::new(device).exists());
+    find(&[HIP]).or_else(|| WITH_DEVICE.iter().find_map(usable))
 }
 
 /// Changes whenever a library is loaded.
