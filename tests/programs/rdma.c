@@ -142,11 +142,15 @@ static void broken(void) {
     CHECK(MPI_Barrier(WORLD), "the connection has come back");
 }
 
-static void little_locked_memory(void) {
+/* Before MPI_Init, because the kernel refuses a device to a process whose credentials have changed since it opened it. */
+__attribute__((constructor)) static void limit_locked_memory(void) {
+    if (!getenv("TEST_LITTLE_LOCKED_MEMORY")) return;
     struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0}};
-    CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){512 << 10, 512 << 10}), "setrlimit");
-    CHECK(!syscall(SYS_capset, &self, none), "root could pass the limit");
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){512 << 10, 512 << 10}) || syscall(SYS_capset, &self, none)) abort();
+}
+
+static void little_locked_memory(void) {
     bcast_bytes(WORLD, 0, 100 << 10);
     bcast_bytes(WORLD, 1, 1 << 20);
 }

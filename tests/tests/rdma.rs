@@ -217,7 +217,7 @@ fn a_rank_connects_and_registers_only_for_the_peers_that_it_uses() {
 
 #[test]
 fn a_buffer_past_the_locked_memory_limit_is_bounced() {
-    let report = part("little_locked_memory", 2).run().report();
+    let report = part("little_locked_memory", 2).set("TEST_LITTLE_LOCKED_MEMORY", 1).run().report();
     assert_offloaded(&report);
     assert_eq!(total(&report, |row| row.packed_bytes), 2 << 20);
 }
