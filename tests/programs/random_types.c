@@ -5,8 +5,11 @@
 
 enum { MOST_BYTES = 1 << 14, MOST_PARTS = 4, MOST_DEPTH = 3 };
 
-enum { EMPTY_FIELD = 1, STRIDE_OF_MINUS_ONE = 2, NEGATIVE_EXTENT = 4 };
-#ifdef OPEN_MPI
+enum { EMPTY_FIELD = 1, STRIDE_OF_MINUS_ONE = 2, NEGATIVE_EXTENT = 4, OVERLAPPING_BLOCKS = 8 };
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
+/* As 4.1, and it also differs from the type map on some vectors whose blocks overlap. */
+enum { HOST_GETS_WRONG = EMPTY_FIELD | STRIDE_OF_MINUS_ONE | OVERLAPPING_BLOCKS };
+#elif defined(OPEN_MPI)
 /* It packs several structs without the extent that an empty field gave them, and takes -1 for the default stride. */
 enum { HOST_GETS_WRONG = EMPTY_FIELD | STRIDE_OF_MINUS_ONE };
 #else
@@ -66,7 +69,9 @@ static void make_vector(Type *type, const Type *inner) {
     if (in_bytes) MPI_Type_create_hvector(count, length, stride, inner->handle, &type->handle);
     else MPI_Type_vector(count, length, stride, inner->handle, &type->handle);
     for (int i = 0; i < count; i++) append(type, inner, i * stride * (in_bytes ? 1 : inner->extent), length);
-    if (stride * (in_bytes ? 1 : inner->extent) == -1) type->features |= STRIDE_OF_MINUS_ONE;
+    MPI_Aint step = stride * (in_bytes ? 1 : inner->extent);
+    if (step == -1) type->features |= STRIDE_OF_MINUS_ONE;
+    if (count > 1 && labs(step) < length * labs(inner->extent)) type->features |= OVERLAPPING_BLOCKS;
     NAME(type, "%svector(%d, %d, %ld", in_bytes ? "h" : "", count, length, (long)stride);
 }
 

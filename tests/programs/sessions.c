@@ -26,7 +26,8 @@ static void sum_ranks(int step, int want) {
 }
 
 int main(int argc, char **argv) {
-    /* MPICH 4.0 cannot start again once its last session has ended; `anchored` keeps one open throughout. */
+    /* Bare MPICH 4.0 crashes here, and 5.0 hangs, once its last session has ended;
+     * `anchored` keeps one open throughout. */
     bool anchored = argc > 1 && strcmp(argv[1], "anchored") == 0;
     MPI_Session anchor;
     if (anchored) MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &anchor);

@@ -1,6 +1,6 @@
 //! Programs of the kinds that have broken other MPI libraries. Each program's parts are named in its source.
 
-use oxcoll_tests::{Host, hosts};
+use oxcoll_tests::{Family, Host, hosts};
 
 /// Runs a program on one node, and across nodes where oxcoll serves every form there.
 fn run_on_each_placement(program: &str, ranks: usize, arguments: &[&str]) {
@@ -72,7 +72,7 @@ fn sessions_work_without_mpi_init() {
             continue;
         }
         assert_eq!(job(host, true).run_served().stdout, "6\n2\n");
-        if job(host, false).bare().run_unchecked().status.success() {
+        if host.family == Family::OpenMpi {
             assert_eq!(job(host, false).run_served().stdout, "6\n2\n");
         }
     }
