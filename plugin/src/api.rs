@@ -112,7 +112,7 @@ pub unsafe extern "C" fn oxcoll_type_commit(world: &oxcoll_world, datatype: usiz
     });
 }
 
-/// Forgets a datatype's handle. Requests that use the type keep its descriptor.
+/// Forgets a derived datatype's handle. Requests that use the type keep its descriptor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxcoll_type_free(world: &oxcoll_world, datatype: usize) {
     guard(|| {

@@ -23,6 +23,18 @@ use crate::watchdog::Watchdog;
 /// The call's arrays and buffers are what MPI says they are.
 #[inline(always)]
 pub unsafe fn run(team: &Team, raw: &oxcoll_call) -> Result<oxcoll_status> {
+    let scripts = team.world.scripts.as_ref().filter(|_| !decline::is_nested(Form::Blocking));
+    // SAFETY: as the caller promises.
+    match scripts.and_then(|scripts| unsafe { scripts.play(team, raw) }) {
+        Some(Ok(())) => Ok(OXCOLL_OK),
+        Some(Err(error)) => Err(team.blame(collective_of(raw)?, Form::Blocking, error)),
+        // SAFETY: as the caller promises.
+        None => unsafe { run_unscripted(team, raw) },
+    }
+}
+
+#[inline(never)]
+unsafe fn run_unscripted(team: &Team, raw: &oxcoll_call) -> Result<oxcoll_status> {
     let collective = collective_of(raw)?;
     let status = if decline::is_foregone(team, Form::Blocking) {
         decline::foregone(team, collective, Form::Blocking)
@@ -54,6 +66,9 @@ unsafe fn serve(team: &Team, collective: Collective, raw: &oxcoll_call, held: &m
     }
     let plan = Plan::of(team, Form::Blocking, &arguments);
     let Route::Run(choice) = &plan.route else { return decline::planned(team, Form::Blocking, plan, &arguments) };
+    if let Some(scripts) = &world.scripts {
+        scripts.notice(team, raw, (&arguments, held), plan, choice);
+    }
     let measurement = world.measure(plan, &arguments);
     let outcome = match world.gpus.as_ref().and_then(|gpus| Pipeline::new(gpus, team, collective, raw)) {
         // SAFETY: as the caller promises.
@@ -113,7 +128,7 @@ unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Resu
 }
 
 #[inline(always)]
-fn wait<F: Future + ?Sized>(
+pub fn wait<F: Future + ?Sized>(
     team: &Team,
     collective: Collective,
     link: &CallLink<'_>,

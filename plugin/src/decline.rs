@@ -47,7 +47,7 @@ impl Drop for InsideHost {
 }
 
 #[inline(always)]
-fn is_nested(form: Form) -> bool {
+pub fn is_nested(form: Form) -> bool {
     form == Form::Blocking && HOST_CALLS.load(Ordering::Relaxed) > 0 && DEPTH.get() > 0
 }
 

@@ -11,6 +11,7 @@ mod gpu;
 mod host;
 mod link;
 mod plan;
+mod replay;
 mod report;
 mod request;
 mod setup;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use oxcoll_coll::select::{Reason, ReasonCode};
 use oxcoll_coll::{Exclusive, Place, Shape};
@@ -18,9 +19,13 @@ use crate::world::World;
 /// In `Team::node_ranks`: shared memory does not reach this member.
 pub const ELSEWHERE: u32 = u32::MAX;
 
+static TEAMS_MADE: AtomicU64 = AtomicU64::new(0);
+
 pub struct Team {
     pub world: Arc<World>,
     pub id: u32,
+    /// Unlike the id, it is never used again in this process. From 1.
+    pub serial: u64,
     pub shape: Shape,
     /// Each member's rank in the world, the local group first.
     pub world_ranks: Box<[u32]>,
@@ -55,6 +60,7 @@ impl Team {
         Ok(Arc::new(Team {
             world: world.clone(),
             id: info.id,
+            serial: TEAMS_MADE.fetch_add(1, Ordering::Relaxed) + 1,
             shape,
             node_ranks: world_ranks.iter().map(|member| node_rank(member).unwrap_or(ELSEWHERE)).collect(),
             world_ranks,

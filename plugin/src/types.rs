@@ -1,6 +1,6 @@
 //! The descriptors of the host's datatypes, by handle.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -75,25 +75,15 @@ impl Type {
     }
 }
 
-#[derive(Default)]
-struct Table {
-    by_handle: HashMap<usize, Arc<Type>>,
-    /// Every predefined type that a slot has ever pointed to.
-    predefined: Vec<Arc<Type>>,
-}
-
 pub struct Types {
     /// Predefined types, which are found without a lock or a reference count.
     slots: [AtomicPtr<Type>; 1 << SLOT_BITS],
-    table: Exclusive<Table>,
+    table: Exclusive<HashMap<usize, Arc<Type>>>,
 }
 
 impl Types {
     pub fn new(threading: &Threading) -> Types {
-        Types {
-            slots: std::array::from_fn(|_| AtomicPtr::default()),
-            table: Exclusive::new(Table::default(), threading),
-        }
+        Types { slots: std::array::from_fn(|_| AtomicPtr::default()), table: Exclusive::new(HashMap::new(), threading) }
     }
 
     #[inline]
@@ -104,13 +94,13 @@ impl Types {
     /// The type, if it is a predefined one that has been used lately.
     #[inline]
     pub fn at_hand(&self, handle: usize) -> Option<&Type> {
-        // SAFETY: a slot points into `Table::predefined`, which never shrinks.
+        // SAFETY: a slot points to a predefined type, which `table` keeps for good.
         unsafe { self.slot(handle).load(Ordering::Acquire).as_ref() }.filter(|found| found.handle == handle)
     }
 
     /// The type, translated on its first use.
     pub fn find(&self, host: &Host, handle: usize) -> Result<Arc<Type>> {
-        let known = self.table.enter().by_handle.get(&handle).cloned();
+        let known = self.table.enter().get(&handle).cloned();
         let found = match known {
             Some(found) => found,
             None => self.learn(host, handle)?,
@@ -126,20 +116,18 @@ impl Types {
         let learnt = Arc::new(Type::translate(host, handle)?);
         match if learnt.predefined { Watch::Watched } else { host.watch(handle) } {
             Watch::Uncommitted => refuse!(OXCOLL_ERR_TYPE, "a datatype has not been committed"),
-            Watch::Unwatched => {}
-            Watch::Watched => {
-                let mut table = self.table.enter();
-                table.by_handle.insert(handle, learnt.clone());
-                table.predefined.extend(learnt.predefined.then(|| learnt.clone()));
-            }
+            Watch::Unwatched => Ok(learnt),
+            // Another thread may have been quicker.
+            Watch::Watched => Ok(self.table.enter().entry(handle).or_insert(learnt).clone()),
         }
-        Ok(learnt)
     }
 
+    /// A predefined type keeps its handle for good.
     pub fn forget(&self, handle: usize) {
-        let forgotten = self.table.enter().by_handle.remove(&handle);
-        if forgotten.is_some_and(|forgotten| forgotten.predefined) {
-            self.slot(handle).store(std::ptr::null_mut(), Ordering::Release);
+        if let Entry::Occupied(known) = self.table.enter().entry(handle)
+            && !known.get().predefined
+        {
+            known.remove();
         }
     }
 }

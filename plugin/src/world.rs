@@ -9,11 +9,12 @@ use oxcoll_fallback::shm::SharedMemory;
 use oxcoll_fallback::wire::Wire;
 use oxcoll_offload::Verbs;
 
-use crate::arguments::{Arguments, total_len};
+use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::gpu::Gpus;
 use crate::host::Host;
 use crate::plan::{Plan, Plans};
+use crate::replay::Scripts;
 use crate::report::{self, Measurement, Tally};
 use crate::request::Pending;
 use crate::setup::{self, Meeting, Placement};
@@ -38,6 +39,8 @@ pub struct World {
     pub gpus: Option<Gpus>,
     pub types: Types,
     pub plans: Exclusive<Plans>,
+    /// `None` where each call has to be looked at.
+    pub scripts: Option<Scripts>,
     pub pending: Pending,
     /// `None` without a report.
     pub tally: Option<Tally>,
@@ -76,8 +79,7 @@ impl World {
     #[inline(always)]
     pub fn measure(&self, plan: &Plan, arguments: &Arguments) -> Option<Measurement> {
         let (row, tally) = (plan.row?, self.tally.as_ref()?);
-        let own_bytes = || total_len(arguments.call.send).max(total_len(arguments.call.recv));
-        tally.begin(row, arguments.bytes.unwrap_or_else(own_bytes), plan.paths.adapter)
+        tally.begin(row, arguments.counted_bytes(), plan.paths.adapter)
     }
 
     #[inline(always)]

@@ -32,6 +32,8 @@ pub enum Operand {
 
 /// What becomes of arriving bytes.
 #[derive(Clone, Copy)]
+// A whole word for the tag keeps copies of it aligned.
+#[repr(usize)]
 pub enum Sink<'a> {
     Store(View<'a>),
     /// `into = arriving op with`, or `with op arriving`. `with` is `into` itself, or apart from it.

@@ -12,6 +12,15 @@ use super::single_copy::Offer;
 /// How many buffers of early pieces are kept for reuse.
 const MOST_SPARE: usize = 256;
 
+/// What was next in a channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    None,
+    Taken,
+    /// Something else, or nothing while the message may have been set aside. `poll_recv` finds it.
+    Other,
+}
+
 /// What a piece did to the message that took it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Taken {
@@ -76,6 +85,27 @@ impl Inbox {
                 return taken == Some(Taken::Last);
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn recv_short(&mut self, tag: Tag, len: usize, take: impl FnOnce(&[u8])) -> Arrival {
+        if !self.early.pieces.is_empty() {
+            return Arrival::Other;
+        }
+        let mut arrival = Arrival::None;
+        self.consumer.take(
+            #[inline(always)]
+            |header, payload| {
+                let is_expected = header == Header { tag, kind: Kind::Inline, last: true, len };
+                arrival = if is_expected { Arrival::Taken } else { Arrival::Other };
+                is_expected.then(|| take(payload))
+            },
+        );
+        arrival
+    }
+
+    pub fn set_aside(&mut self) {
+        while self.consumer.take(|header, payload| Some(self.early.keep(header, payload))).is_some() {}
     }
 
     #[inline(never)]

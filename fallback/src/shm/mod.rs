@@ -16,10 +16,12 @@ mod single_copy;
 use std::task::Poll;
 
 pub use geometry::{MAX_RANKS, REGION_BYTES};
+pub use inbox::Arrival;
 use inbox::Inbox;
 pub use mailbox::{Mailbox, MailboxAddress};
 use outbox::Outbox;
 use oxcoll_coll::{Exclusive, Incoming, Outcome, Outgoing, Tag, Threading};
+use oxcoll_dte::View;
 use pool::Pool;
 use ring::{Consumer, Producer};
 pub use segment::{Segment, SegmentFile};
@@ -79,6 +81,32 @@ impl SharedMemory {
     pub fn poll_recv(&self, peer: usize, tag: Tag, message: &mut Incoming<'_>) -> Poll<Outcome> {
         let Some(mut inbox) = self.peers[peer].inbox.try_enter() else { return Poll::Pending };
         if inbox.advance(&self.common, tag, message) { Poll::Ready(message.finish()) } else { Poll::Pending }
+    }
+}
+
+/// Shortcuts for a message of one piece. The other end may use them or not.
+impl SharedMemory {
+    pub fn most_short_bytes(&self) -> usize {
+        outbox::most_inline(self.common.segment.geometry.ring_bytes)
+    }
+
+    /// Sends at most `most_short_bytes`, if there is room.
+    #[inline(always)]
+    pub fn send_short(&self, peer: usize, tag: Tag, data: View<'_>) -> bool {
+        self.peers[peer].outbox.try_enter().is_some_and(|mut outbox| outbox.send_short(tag, data))
+    }
+
+    /// Gives the next message from `peer` to `take`, if it has this tag and length.
+    #[inline(always)]
+    pub fn recv_short(&self, peer: usize, tag: Tag, len: usize, take: impl FnOnce(&[u8])) -> Arrival {
+        self.peers[peer].inbox.try_enter().map_or(Arrival::None, |mut inbox| inbox.recv_short(tag, len, take))
+    }
+
+    /// Empties the channel from `peer`, keeping what was in it for later.
+    pub fn set_aside(&self, peer: usize) {
+        if let Some(mut inbox) = self.peers[peer].inbox.try_enter() {
+            inbox.set_aside();
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Sending to one rank of the node.
 
 use oxcoll_coll::{Outgoing, Tag};
+use oxcoll_dte::View;
 
 use super::geometry::CHUNK_BYTES;
 use super::pool::{Borrowed, Loan};
@@ -16,6 +17,10 @@ const LEAST_PIECE: usize = 4 << 10;
 /// `Outgoing::token` once an offer has been turned down. Until then it is 0 or the offer's loan.
 const IN_PIECES: u64 = u64::MAX;
 
+pub(super) fn most_inline(ring_bytes: usize) -> usize {
+    MOST_INLINE.min(ring_bytes / 2)
+}
+
 pub(super) struct Outbox {
     producer: Producer,
     peer: usize,
@@ -25,21 +30,25 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub fn new(producer: Producer, peer: usize, ring_bytes: usize) -> Outbox {
-        Outbox { producer, peer, most_inline: MOST_INLINE.min(ring_bytes / 2), takes_offers: true }
+        Outbox { producer, peer, most_inline: most_inline(ring_bytes), takes_offers: true }
     }
 
     /// Sends one more piece if it can, and says whether the message is gone.
     #[inline(always)]
     pub fn advance(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> bool {
-        let (data, len) = (message.data, message.data.len());
-        if len > self.most_inline {
+        if message.data.len() > self.most_inline {
             return self.advance_long(common, tag, message, copies);
         }
-        let gone = self.producer.put(Header { tag, kind: Kind::Inline, last: true, len }, |payload| data.pack(payload));
+        let gone = self.send_short(tag, message.data);
         if gone {
-            message.sent = len;
+            message.sent = message.data.len();
         }
         gone
+    }
+
+    #[inline(always)]
+    pub fn send_short(&mut self, tag: Tag, data: View<'_>) -> bool {
+        self.producer.put(Header { tag, kind: Kind::Inline, last: true, len: data.len() }, |payload| data.pack(payload))
     }
 
     #[inline(never)]

@@ -25,6 +25,12 @@ pub struct Held {
 }
 
 impl Held {
+    /// Whether the call has a derived type, a user's operation or a staged buffer.
+    #[inline]
+    pub fn has_extras(&self) -> bool {
+        self.has_extras
+    }
+
     /// Copies staged buffers in, before each run of the call.
     #[inline]
     pub fn stage_in(&mut self, host: &Host) -> Result<()> {

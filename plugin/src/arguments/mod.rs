@@ -67,6 +67,12 @@ impl Arguments {
         self.bytes == Some(0) && self.call.collective != Barrier
     }
 
+    /// The shared size, or else the larger of this rank's two buffers.
+    #[inline(always)]
+    pub fn counted_bytes(&self) -> usize {
+        self.bytes.unwrap_or_else(|| total_len(self.call.send).max(total_len(self.call.recv)))
+    }
+
     #[inline(always)]
     fn is_root(&self, shape: &Shape) -> bool {
         if shape.is_inter() { self.call.root == Root::Here } else { self.call.root == Root::Rank(shape.rank()) }
@@ -283,7 +289,7 @@ fn blocks(reader: &mut Reader, collective: Collective, side: Side, count: usize)
     }
 }
 
-pub fn total_len(blocks: Blocks<'_>) -> usize {
+fn total_len(blocks: Blocks<'_>) -> usize {
     match blocks {
         Blocks::Even { all, .. } => all.len(),
         Blocks::Listed(views) => views.iter().map(|view| view.len()).sum(),

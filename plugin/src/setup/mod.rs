@@ -25,6 +25,7 @@ use crate::abi::{OXCOLL_ERR_OTHER, OXCOLL_HOST_THREADS};
 use crate::error::{Error, Result, say};
 use crate::gpu::{Gpus, Runtime};
 use crate::host::Host;
+use crate::replay::Scripts;
 use crate::report::Tally;
 use crate::request::Pending;
 use crate::types::Types;
@@ -93,6 +94,8 @@ pub fn run(host: Host) -> Result<World> {
     }
 
     let gpu_runtime = all.runtimes.iter().copied().zip(0..).max_by_key(|&(runtime, rank)| (runtime, Reverse(rank)));
+    let gpus = Gpus::new(settings.gpu, gpu_runtime.unwrap_or((Runtime::None, 0)));
+    let replays = segment.is_ok() && gpus.is_none() && !settings.check && settings.timeout.is_none();
     let single_copy = settings.single_copy != SingleCopy::Off && !settings.injects("single-copy", meeting.rank);
     Ok(World {
         selector: selector.map_err(|error| Error::new(OXCOLL_ERR_OTHER, error))?,
@@ -104,7 +107,8 @@ pub fn run(host: Host) -> Result<World> {
         no_shared_memory: segment.as_ref().err().cloned(),
         shared_memory: segment.ok().map(|segment| SharedMemory::new(segment, single_copy, &threading)),
         verbs: verbs.ok(),
-        gpus: Gpus::new(settings.gpu, gpu_runtime.unwrap_or((Runtime::None, 0))),
+        scripts: replays.then(|| Scripts::new(&threading)),
+        gpus,
         types: Types::new(&threading),
         plans: Exclusive::new(Default::default(), &threading),
         pending: Pending::new(&host, &threading),
