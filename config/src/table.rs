@@ -395,7 +395,8 @@ static TABLE: &[Variable] = &[
         group: NODE,
         values: "auto, on, off",
         help: "Whether large messages are read straight from the sender's memory (`process_vm_readv`). `auto`: where \
-               that pays. Where the system forbids it, they go through shared memory whatever this says.",
+               that has been measured to pay, which so far is nowhere. Where the system forbids it, they go through \
+               shared memory whatever this says.",
         shared: true,
         overall: field!(single_copy, str::parse, show),
         scoped: None,

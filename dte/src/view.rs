@@ -1,12 +1,16 @@
 //! Typed memory, seen as its packed bytes.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::datatype::Datatype;
-use crate::kernel::{self, copy_bytes};
+use crate::kernel::{self, copy_bytes, copy_bytes_streaming};
 use crate::layout::{Node, Runs};
 use crate::lists::{ListLimits, Lists};
+
+/// Small enough to stay in cache between being written and read, and large enough for a transpose's tiles.
+const STAGE_BYTES: usize = 32 << 10;
 
 /// A window on the packed bytes of items of a datatype at an address. It can start and end at any byte.
 ///
@@ -159,6 +163,39 @@ impl<'a> View<'a> {
                     self.len,
                 ),
             }
+        }
+    }
+
+    /// Like `copy_from`, for bytes that this core will not read soon: a contiguous window is written past the caches.
+    #[inline(never)]
+    #[track_caller]
+    pub fn stream_from(&self, from: View) {
+        self.expect_len(from.len);
+        match (self.root, from.root) {
+            // SAFETY: the lengths are equal, and the makers of both views vouched for their bytes.
+            (None, None) if self.address != from.address => unsafe {
+                copy_bytes_streaming(self.address, from.address, self.len)
+            },
+            (None, Some(_)) => {
+                self.stream_made(STAGE_BYTES, |stage, offset| stage.copy_from(from.slice(offset, stage.len)))
+            }
+            _ => self.copy_from(from),
+        }
+    }
+
+    /// Has `make` fill a stage with each piece of the window, given its offset, and streams that to its place. Pieces are
+    /// multiples of `unit`, which is at most 32 KiB.
+    #[inline]
+    pub fn stream_made(&self, unit: usize, mut make: impl FnMut(View, usize)) {
+        #[repr(align(64))]
+        struct Stage(MaybeUninit<[u8; STAGE_BYTES]>);
+        let mut stage = Stage(MaybeUninit::uninit());
+        // SAFETY: the stage outlives its view, and each piece of it is written before it is read.
+        let stage = unsafe { View::contiguous(stage.0.as_mut_ptr().cast(), STAGE_BYTES / unit * unit) };
+        for offset in (0..self.len).step_by(stage.len) {
+            let piece = stage.slice(0, stage.len.min(self.len - offset));
+            make(piece, offset);
+            self.slice(offset, piece.len).stream_from(piece);
         }
     }
 

@@ -138,14 +138,11 @@ pub unsafe extern "C" fn oxcoll_request_create(
     cookie: *mut c_void,
     request: &mut *mut oxcoll_request,
 ) -> oxcoll_status {
-    // SAFETY: the caller vouches for the call's buffers, for as long as the request is under way; the box never moves.
-    guard(|| unsafe {
-        let created = Box::new(oxcoll_request(Request::new(&team.0, cookie)));
-        if !created.0.prepare(call, if persistent == 0 { Form::Nonblocking } else { Form::Persistent })? {
-            return Ok(OXCOLL_DECLINED);
-        }
-        *request = Box::into_raw(created);
-        Ok(OXCOLL_OK)
+    let form = if persistent == 0 { Form::Nonblocking } else { Form::Persistent };
+    // SAFETY: the caller vouches for the call's buffers, for as long as the request is under way.
+    guard(|| match unsafe { Request::new(&team.0, call, form, cookie) }? {
+        Some(created) => hand_out(oxcoll_request(created), request),
+        None => Ok(OXCOLL_DECLINED),
     })
 }
 

@@ -67,7 +67,8 @@ unsafe fn serve(team: &Team, collective: Collective, raw: &oxcoll_call, held: &m
     let plan = Plan::of(team, Form::Blocking, &arguments);
     let Route::Run(choice) = &plan.route else { return decline::planned(team, Form::Blocking, plan, &arguments) };
     if let Some(scripts) = &world.scripts {
-        scripts.notice(team, raw, (&arguments, held), plan, choice);
+        // SAFETY: the arguments have just been read from `raw`.
+        unsafe { scripts.notice(team, raw, Form::Blocking, (&arguments, held), plan) };
     }
     let measurement = world.measure(plan, &arguments);
     let outcome = match world.gpus.as_ref().and_then(|gpus| Pipeline::new(gpus, team, collective, raw)) {
@@ -128,7 +129,7 @@ unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Resu
 }
 
 #[inline(always)]
-pub fn wait<F: Future + ?Sized>(
+fn wait<F: Future + ?Sized>(
     team: &Team,
     collective: Collective,
     link: &CallLink<'_>,
@@ -140,7 +141,13 @@ pub fn wait<F: Future + ?Sized>(
         if let Poll::Ready(output) = watchdog.poll(team, collective, Form::Blocking, poll) {
             return output;
         }
-        watchdog.idle_polls =
-            if link.has_moved() { 0 } else { team.world.idle(watchdog.idle_polls, link.needs_host()) };
+        if !link.has_moved() {
+            watchdog.idle_polls = team.world.idle(watchdog.idle_polls, link.needs_host());
+            continue;
+        }
+        watchdog.idle_polls = 0;
+        if link.needs_host() {
+            team.world.host.progress();
+        }
     }
 }

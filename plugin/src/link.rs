@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use oxcoll_coll::{Call, Comm, Delegate, Delegated, Fault, Incoming, Link, Outcome, Outgoing, Tag, Transport};
 use oxcoll_dte::View;
-use oxcoll_fallback::shm::{Copies, SharedMemory};
+use oxcoll_fallback::shm::SharedMemory;
 use oxcoll_offload::Persistent;
 
 use crate::abi::oxcoll_call;
@@ -103,10 +103,7 @@ impl Link for CallLink<'_> {
     fn poll_send(&self, peer: usize, step: u16, message: &mut Outgoing<'_>) -> Poll<()> {
         let (tag, before) = (self.tag(peer, Direction::To, step), message.sent);
         let polled = match self.near(peer) {
-            Some((transport, peer)) => {
-                let copies = if message.data.len() < self.paths.least_single_copy { Copies::Two } else { Copies::One };
-                transport.poll_send(peer, tag, message, copies).map(Ok)
-            }
+            Some((transport, peer)) => transport.poll_send(peer, tag, message, self.paths.copies).map(Ok),
             None => self.poll_far(peer, |transport, peer| transport.poll_send(peer, tag, message)),
         };
         self.note(peer, polled, message.sent != before)
@@ -133,6 +130,11 @@ impl Link for CallLink<'_> {
     fn copy(&self, into: View<'_>, from: View<'_>) {
         self.moved.set(true);
         into.copy_from(from);
+    }
+
+    fn copy_past_caches(&self, into: View<'_>, from: View<'_>) {
+        self.moved.set(true);
+        into.stream_from(from);
     }
 
     fn delegate<'b>(&'b self, to: Delegate, comm: Comm<'b>, call: &'b Call<'b>) -> Option<Delegated<'b>> {

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use oxcoll_coll::select::{Decision, Path, Reason, ReasonCode};
 use oxcoll_coll::{Choice, OpKind, Query, Root};
-use oxcoll_config::{Collective, Fallback, Form, SingleCopy};
+use oxcoll_config::{Fallback, Form, SingleCopy};
+use oxcoll_fallback::shm::Copies;
 
 use crate::abi::OXCOLL_HOST_NO_PROGRESS_HOOK;
 use crate::arguments::Arguments;
@@ -15,8 +16,6 @@ use crate::report::{RowKey, SizeClass};
 use crate::team::Team;
 
 const SLOTS: usize = 32;
-/// From this size, one copy by the kernel beats two of ours where both ends have copying to do.
-const LEAST_SINGLE_COPY: usize = 256 << 10;
 
 /// What a decision depends on, but for the team and the exact size.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,13 +45,12 @@ pub struct Paths {
     /// Whether the others are reached through the adapter.
     pub adapter: bool,
     pub min_block: usize,
-    pub least_single_copy: usize,
+    pub copies: Copies,
 }
 
 impl Paths {
     /// For messages that must meet even if the ranks' plans differ.
-    pub const SOFTWARE: Paths =
-        Paths { shared_memory: true, adapter: false, min_block: 0, least_single_copy: usize::MAX };
+    pub const SOFTWARE: Paths = Paths { shared_memory: true, adapter: false, min_block: 0, copies: Copies::Two };
 }
 
 #[derive(Clone, Copy)]
@@ -151,19 +149,10 @@ impl Plan {
                 shared_memory: !(adapter && decision.adapter_inside_node),
                 adapter,
                 min_block: decision.min_block,
-                least_single_copy: match world.settings.single_copy {
-                    SingleCopy::On => 0,
-                    SingleCopy::Auto if keeps_both_ends_busy(query.collective) => LEAST_SINGLE_COPY,
-                    _ => usize::MAX,
-                },
+                copies: if world.settings.single_copy == SingleCopy::On { Copies::One } else { Copies::Two },
             },
         }
     }
-}
-
-/// Elsewhere the sender has nothing better to do than the first of two overlapping copies, or the receiver reduces.
-fn keeps_both_ends_busy(collective: Collective) -> bool {
-    !collective.is_rooted() && !collective.is_reduction()
 }
 
 /// The ranks of an intercommunicator that take no part in a rooted call do not know its size.

@@ -1,6 +1,6 @@
 //! The processes that started together: their settings, their transports, and all that their teams share.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use oxcoll_coll::select::{Reason, Selector};
 use oxcoll_coll::{Exclusive, Threading};
@@ -22,6 +22,8 @@ use crate::types::Types;
 use crate::waiting::Patience;
 
 pub struct World {
+    /// This very world, for the helper thread.
+    pub shared: Weak<World>,
     pub host: Host,
     pub settings: Settings,
     pub selector: Selector,
@@ -48,12 +50,15 @@ pub struct World {
 
 impl World {
     pub fn create(host: Host) -> Result<Arc<World>> {
-        setup::run(host).map(Arc::new)
+        setup::run(host).map(|world| Arc::new_cyclic(|shared| World { shared: shared.clone(), ..world }))
     }
 
     pub fn close(&self) -> Result<()> {
         if let Some(helper) = &self.pending.helper {
             helper.stop();
+        }
+        if let Some(scripts) = &self.scripts {
+            scripts.tally_all(self);
         }
         let meeting = Meeting::new(&self.host, &self.wire);
         report::publish(self, &meeting)?;

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use oxcoll_dte::View;
 
+use crate::link::PAST_CACHES;
 use crate::{Incoming, Link, Outgoing, Sink};
 
 /// What one poll of a local copy moves: little enough to be in the first-level cache when a transfer reads it too.
@@ -180,7 +181,12 @@ impl<'a> Copying<'a> {
     fn advance_in_part(&mut self, most: usize) -> Poll<()> {
         let (arrived, room) = (self.from.len(), self.into.len());
         let piece = most.min(arrived.min(room) - self.copied);
-        self.link.copy(self.into.slice(self.copied, piece), self.from.slice(self.copied, piece));
+        let (into, from) = (self.into.slice(self.copied, piece), self.from.slice(self.copied, piece));
+        if room < PAST_CACHES {
+            self.link.copy(into, from)
+        } else {
+            self.link.copy_past_caches(into, from)
+        }
         self.copied += piece;
         if self.copied < arrived.min(room) {
             return Poll::Pending;

@@ -5,6 +5,9 @@ use oxcoll_ops::Reduction;
 
 use super::{Fault, Outcome};
 
+/// A result of this size would leave the caches before it is read, so fetching its lines to write them is wasted.
+pub(crate) const PAST_CACHES: usize = 8 << 20;
+
 /// A message that is being sent.
 pub struct Outgoing<'a> {
     pub data: View<'a>,
@@ -51,6 +54,33 @@ impl<'a> Sink<'a> {
     pub fn target(&self) -> View<'a> {
         match *self {
             Sink::Store(into) | Sink::Reduce { into, .. } => into,
+        }
+    }
+
+    /// Takes all of its bytes at once.
+    #[inline(always)]
+    pub fn fill(&self, bytes: &[u8]) {
+        match *self {
+            Sink::Store(into) => into.unpack(bytes),
+            Sink::Reduce { into, with, op, arriving } => {
+                let bytes = View::of_bytes(bytes);
+                let (left, right) = if arriving == Operand::Left { (bytes, with) } else { (with, bytes) };
+                op.combine(into, left, right);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn fill_past_caches(&self, bytes: &[u8]) {
+        match *self {
+            Sink::Store(into) => into.stream_from(View::of_bytes(bytes)),
+            Sink::Reduce { into, with, op, arriving } if op.as_builtin().is_some() && !into.same_as(with) => {
+                into.stream_made(op.unit(), |stage, offset| {
+                    let with = with.slice(offset, stage.len());
+                    Sink::Reduce { into: stage, with, op, arriving }.fill(&bytes[offset..][..stage.len()]);
+                });
+            }
+            Sink::Reduce { .. } => self.fill(bytes),
         }
     }
 
@@ -103,11 +133,10 @@ impl<'a> Incoming<'a> {
             return;
         }
         match self.sink {
-            Sink::Store(into) => into.slice(offset, bytes.len()).unpack(bytes),
-            Sink::Reduce { op, .. } if self.partial.is_empty() && op.is_whole(bytes.len()) => {
-                self.reduce(offset, bytes)
+            Sink::Reduce { op, .. } if !self.partial.is_empty() || !op.is_whole(bytes.len()) => {
+                self.reduce_cut_items(op.unit(), offset, bytes)
             }
-            Sink::Reduce { op, .. } => self.reduce_cut_items(op.unit(), offset, bytes),
+            _ => self.fill(offset, bytes),
         }
     }
 
@@ -119,13 +148,9 @@ impl<'a> Incoming<'a> {
     }
 
     #[inline]
-    fn reduce(&self, offset: usize, items: &[u8]) {
-        if let Sink::Reduce { into, with, op, arriving } = self.sink.slice(offset, items.len()) {
-            match arriving {
-                Operand::Left => op.combine(into, View::of_bytes(items), with),
-                Operand::Right => op.combine(into, with, View::of_bytes(items)),
-            }
-        }
+    fn fill(&self, offset: usize, items: &[u8]) {
+        let part = self.sink.slice(offset, items.len());
+        if self.sink.target().len() < PAST_CACHES { part.fill(items) } else { part.fill_past_caches(items) }
     }
 
     #[cold]
@@ -137,12 +162,12 @@ impl<'a> Incoming<'a> {
             if self.partial.len() < unit {
                 return;
             }
-            self.reduce(offset - unit, &self.partial);
+            self.fill(offset - unit, &self.partial);
             self.partial.clear();
         }
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % unit);
         if !whole.is_empty() {
-            self.reduce(offset, whole);
+            self.fill(offset, whole);
         }
         self.partial.extend_from_slice(rest);
     }

@@ -12,6 +12,7 @@ use std::ptr::NonNull;
 use std::task::Poll;
 
 pub use exclusive::{Entered, Exclusive, Threading};
+pub(crate) use message::PAST_CACHES;
 pub use message::{Incoming, Operand, Outgoing, Sink};
 use oxcoll_dte::View;
 use oxcoll_ops::Reduction;
@@ -93,6 +94,11 @@ pub trait Link {
     /// Copies between two views of this rank that have one length.
     fn copy(&self, into: View<'_>, from: View<'_>) {
         into.copy_from(from);
+    }
+
+    /// Like `copy`, for a piece of a result that is too long for the caches.
+    fn copy_past_caches(&self, into: View<'_>, from: View<'_>) {
+        self.copy(into, from);
     }
 
     /// `into = left op right`, on this rank.

@@ -52,6 +52,7 @@ struct Sender {
     rank: usize,
     /// Whether its memory may be read, once that has been tried.
     readable: Option<bool>,
+    has_lent: bool,
 }
 
 pub(super) struct Inbox {
@@ -62,7 +63,7 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub fn new(consumer: Consumer, peer: usize) -> Inbox {
-        Inbox { consumer, early: Early::default(), sender: Sender { rank: peer, readable: None } }
+        Inbox { consumer, early: Early::default(), sender: Sender { rank: peer, readable: None, has_lent: false } }
     }
 
     /// Receives one more piece if it has come, and says whether the message is whole.
@@ -143,7 +144,10 @@ impl Sender {
     }
 
     #[inline(never)]
-    fn read_chunk(&self, common: &Common, note: &[u8], message: &mut Incoming<'_>) -> Option<()> {
+    fn read_chunk(&mut self, common: &Common, note: &[u8], message: &mut Incoming<'_>) -> Option<()> {
+        if !std::mem::replace(&mut self.has_lent, true) {
+            common.segment.expect_chunks_of(self.rank);
+        }
         let [loan, len] = super::words(note);
         let loan = Loan::from_word(loan);
         // SAFETY: the sender wrote these bytes before the note, and leaves them alone until the receipt is signed.

@@ -4,6 +4,7 @@
 //! and a long one in chunks that the sender lends from its pool. No message holds another up: a receiver sets aside
 //! what it did not ask for, and a sender that finds the pool empty uses the channel.
 
+mod distance;
 mod geometry;
 mod inbox;
 mod mailbox;

@@ -3,6 +3,7 @@
 use oxcoll_coll::{Outgoing, Tag};
 use oxcoll_dte::View;
 
+use super::distance::Distance;
 use super::geometry::CHUNK_BYTES;
 use super::pool::{Borrowed, Loan};
 use super::ring::{Answer, Header, Kind, Producer};
@@ -13,7 +14,9 @@ use super::{Common, Copies};
 const MOST_INLINE: usize = 4 << 10;
 /// A message is cut in about this many pieces, so that the receiver reads one while the sender writes the next.
 const PIECES: usize = 4;
-const LEAST_PIECE: usize = 4 << 10;
+/// Packing takes longer than copying, which makes more pieces worth their cost.
+const PACKED_PIECES: usize = 8;
+const LEAST_PIECE: usize = 8 << 10;
 /// `Outgoing::token` once an offer has been turned down. Until then it is 0 or the offer's loan.
 const IN_PIECES: u64 = u64::MAX;
 
@@ -21,16 +24,28 @@ pub(super) fn most_inline(ring_bytes: usize) -> usize {
     MOST_INLINE.min(ring_bytes / 2)
 }
 
+fn piece_bytes(data: View<'_>) -> usize {
+    let most = if data.as_contiguous().is_some() { PIECES } else { PACKED_PIECES };
+    data.len().div_ceil((data.len() / LEAST_PIECE).clamp(1, most)).next_multiple_of(256).min(CHUNK_BYTES)
+}
+
 pub(super) struct Outbox {
     producer: Producer,
     peer: usize,
     most_inline: usize,
     takes_offers: bool,
+    distance: Distance,
 }
 
 impl Outbox {
     pub fn new(producer: Producer, peer: usize, ring_bytes: usize) -> Outbox {
-        Outbox { producer, peer, most_inline: most_inline(ring_bytes), takes_offers: true }
+        Outbox {
+            producer,
+            peer,
+            most_inline: most_inline(ring_bytes),
+            takes_offers: true,
+            distance: Distance::default(),
+        }
     }
 
     /// Sends one more piece if it can, and says whether the message is gone.
@@ -88,17 +103,25 @@ impl Outbox {
         }
         let (data, sent) = (message.data, message.sent);
         let left = data.len() - sent;
-        let borrowed = common.pool.enter().borrow(&common.segment, self.peer, tag);
+        let borrowed = common.pool.enter().borrow(&common.segment, self.peer, tag, sent);
         match borrowed {
             Borrowed::Wait => {}
             Borrowed::Chunk(loan) => {
-                let len = (data.len() / PIECES).next_power_of_two().clamp(LEAST_PIECE, CHUNK_BYTES).min(left);
+                let len = piece_bytes(data).min(left);
                 // SAFETY: the chunk is this rank's own, and nobody reads it before the note below.
-                data.slice(sent, len).pack(unsafe { &mut *common.segment.chunk(common.segment.rank, loan.chunk, len) });
+                let chunk =
+                    View::of_bytes_mut(unsafe { &mut *common.segment.chunk(common.segment.rank, loan.chunk, len) });
+                let piece = data.slice(sent, len);
+                if self.distance.is_far() {
+                    chunk.stream_from(piece)
+                } else {
+                    chunk.copy_from(piece)
+                }
                 let note = [loan.to_word(), len as u64].map(u64::to_ne_bytes);
                 let header = Header { tag, kind: Kind::Chunk, last: len == left, len: size_of_val(&note) };
                 self.put_note(header, |payload| payload.copy_from_slice(note.as_flattened()));
                 message.sent += len;
+                self.distance.sample(|| self.producer.read_credit());
             }
             Borrowed::Nothing => {
                 let len = self.most_inline.min(left);

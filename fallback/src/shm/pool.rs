@@ -1,13 +1,15 @@
 //! The chunks that a process lends to the receivers of its long messages.
 
+use std::collections::VecDeque;
+
 use oxcoll_coll::Tag;
 
+use super::geometry::CHUNK_BYTES;
 use super::ring::Answer;
 use super::segment::Segment;
 
-/// How many chunks the messages of one tag to one peer may hold. This is also what keeps a sender from running far
-/// ahead of a receiver that has not asked yet.
-const WINDOW: usize = 8;
+/// How many chunks one message may hold, so that one whose receiver has not asked yet leaves some for the others.
+const WINDOW: usize = 30;
 
 /// A chunk that is out until its receipt shows `serial`.
 #[derive(Clone, Copy)]
@@ -44,42 +46,44 @@ struct Lent {
 pub(super) struct Pool {
     free: Vec<usize>,
     /// Oldest first.
-    lent: Vec<Lent>,
+    lent: VecDeque<Lent>,
     serial: u64,
 }
 
 impl Pool {
     pub fn new(chunks: usize) -> Pool {
-        Pool { free: (0..chunks).rev().collect(), lent: Vec::with_capacity(chunks), serial: 0 }
+        Pool { free: (0..chunks).rev().collect(), lent: VecDeque::with_capacity(chunks), serial: 0 }
     }
 
-    /// A chunk for a piece of a message. The pool takes it back by itself.
-    pub fn borrow(&mut self, segment: &Segment, peer: usize, tag: Tag) -> Borrowed {
-        let mut own = self.lent.iter().enumerate().filter(|(_, lent)| lent.peer == peer && lent.tag == tag);
-        let oldest = own.next().map(|(index, _)| index);
-        if let Some(oldest) = oldest.filter(|_| own.count() + 1 >= WINDOW) {
-            if answer(segment, self.lent[oldest].loan).is_none() {
+    /// A chunk for the piece of a message that follows its first `sent` bytes. The pool takes it back by itself.
+    pub fn borrow(&mut self, segment: &Segment, peer: usize, tag: Tag, sent: usize) -> Borrowed {
+        let is_own = |lent: &Lent| lent.peer == peer && lent.tag == tag;
+        if sent >= WINDOW * CHUNK_BYTES {
+            let mut own = self.lent.iter().filter(|lent| is_own(lent));
+            if own.nth_back(WINDOW - 1).is_some_and(|lent| answer(segment, lent.loan).is_none()) {
                 return Borrowed::Wait;
             }
-            self.free.push(self.lent.remove(oldest).loan.chunk);
         }
         match self.take(segment) {
             Some(loan) => {
-                self.lent.push(Lent { loan, peer, tag });
+                self.lent.push_back(Lent { loan, peer, tag });
                 Borrowed::Chunk(loan)
             }
-            None if oldest.is_some() => Borrowed::Wait,
+            None if self.lent.iter().any(is_own) => Borrowed::Wait,
             None => Borrowed::Nothing,
         }
     }
 
-    /// A chunk that stays out until `settle` has seen its receipt.
+    /// A chunk that stays out until `settle` has seen its receipt. Chunks take turns: one that its last reader's cache
+    /// has let go of is the quickest to write.
     pub fn take(&mut self, segment: &Segment) -> Option<Loan> {
-        if self.free.is_empty() {
-            let returned = self.lent.extract_if(.., |lent| answer(segment, lent.loan).is_some());
-            self.free.extend(returned.map(|lent| lent.loan.chunk));
+        let chunk = self.free.pop().or_else(|| {
+            let returned = self.lent.iter().position(|lent| answer(segment, lent.loan).is_some())?;
+            self.lent.remove(returned).map(|lent| lent.loan.chunk)
+        })?;
+        if let Some(next) = self.lent.front() {
+            segment.receipt(segment.rank, next.loan.chunk).prefetch();
         }
-        let chunk = self.free.pop()?;
         self.serial += 1;
         Some(Loan { chunk, serial: self.serial })
     }

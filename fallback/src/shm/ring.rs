@@ -140,11 +140,15 @@ impl Producer {
             this.channel.cell.wrapping_sub(this.cells_taken) < this.channel.cell_count
                 && end.wrapping_sub(this.bytes_taken) <= this.channel.ring_bytes
         };
-        fits(self) || {
-            let credit = self.channel.credit().load(Acquire);
-            (self.cells_taken, self.bytes_taken) = (credit as u32, (credit >> 32) as u32);
-            fits(self)
-        }
+        fits(self) || self.read_credit() && fits(self)
+    }
+
+    /// Says whether the receiver has taken more.
+    #[inline]
+    pub fn read_credit(&mut self) -> bool {
+        let (credit, before) = (self.channel.credit().load(Acquire), self.cells_taken);
+        (self.cells_taken, self.bytes_taken) = (credit as u32, (credit >> 32) as u32);
+        self.cells_taken != before
     }
 
     /// Has `fill` write the payload and publishes it, if there is room.
@@ -233,6 +237,17 @@ pub(super) enum Answer {
 pub(super) struct Receipt(AtomicU64);
 
 impl Receipt {
+    /// Has its line on the way before it is needed.
+    #[inline]
+    pub fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch reads nothing, and every x86-64 has this one.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self).cast());
+        }
+    }
+
     #[inline]
     pub fn sign(&self, serial: u64, answer: Answer) {
         self.0.store(serial << 2 | answer as u64, Release);

@@ -68,6 +68,15 @@ impl Segment {
         Ok(Segment { base: base.cast(), rank, ranks, geometry: Geometry::new(ranks) })
     }
 
+    /// Maps a peer's chunks at once, which costs far less than a page fault in each of them.
+    pub(super) fn expect_chunks_of(&self, owner: usize) {
+        let first = self.geometry.chunk(self.geometry.chunks - 1);
+        // SAFETY: the range is in the mapping, and the advice, which is only a wish, changes none of its contents.
+        let _ = unsafe {
+            rustix::mm::madvise(self.at(owner, first).cast(), REGION_BYTES - first, Advice::LinuxPopulateRead)
+        };
+    }
+
     #[inline]
     fn at(&self, owner: usize, offset: usize) -> *mut u8 {
         assert!(owner < self.ranks);

@@ -46,20 +46,24 @@ pub(super) struct Claim {
 impl Claim {
     pub const BYTES: usize = 24;
 
+    #[inline(always)]
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
         let element = self.data.element.map_or(u8::MAX, |element| element as u8);
         let codes = u32::from_le_bytes([self.collective, self.op, element, 0]);
-        let words =
-            [self.rank, self.root, codes, self.data.signature, self.data.bytes as u32, (self.data.bytes >> 32) as u32];
-        std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4])
+        let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        let words = [pair(self.rank, self.root), pair(codes, self.data.signature), self.data.bytes];
+        let mut bytes = [0; Self::BYTES];
+        bytes.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        bytes
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Claim {
-        let [rank, root, codes, signature, low, high] =
-            std::array::from_fn(|at| u32::from_le_bytes(bytes.as_chunks().0[at]));
-        let [collective, op, element, _] = codes.to_le_bytes();
-        let element = Element::ALL.get(element as usize).copied();
-        Claim { rank, collective, op, root, data: Data { bytes: (high as u64) << 32 | low as u64, signature, element } }
+    #[inline(always)]
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Claim {
+        let [ranks, codes, bytes] = std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
+        let [collective, op, element, ..] = codes.to_le_bytes();
+        let data =
+            Data { bytes, signature: (codes >> 32) as u32, element: Element::ALL.get(element as usize).copied() };
+        Claim { rank: ranks as u32, collective, op, root: (ranks >> 32) as u32, data }
     }
 
     pub fn matches(&self, other: &Claim) -> bool {

@@ -8,16 +8,19 @@ use std::pin::pin;
 use std::task::Poll;
 
 use claim::{Claim, Data};
-use oxcoll_coll::{Blocks, Call, Comm, Root};
+use oxcoll_coll::{Blocks, Call, Comm, Incoming, Root, Sink, Tag};
 use oxcoll_config::Collective::*;
 use oxcoll_dte::View;
+use oxcoll_fallback::shm::SharedMemory;
 pub use signature::Signature;
 
 use crate::abi::*;
 use crate::arguments::datatype_at;
 use crate::error::Result;
+use crate::request::Sequence;
 use crate::team::Team;
 
+#[derive(Clone)]
 pub struct Check {
     /// Two claims that match unless this rank's own two buffers do not.
     own: [Claim; 2],
@@ -70,6 +73,31 @@ impl Check {
         Some(Check { own: shared.map(claim), blocks })
     }
 
+    pub fn fits_on_node(&self, team: &Team) -> bool {
+        self.blocks.is_empty() && team.shape.nodes() == 1
+    }
+
+    /// What `run` does in a blocking call, with the same messages and none of a link's cost. It needs `fits_on_node`.
+    #[inline(never)]
+    pub fn run_on_node(&self, team: &Team, memory: &SharedMemory) -> Result<()> {
+        let tag = Tag { team: team.id, sequence: Sequence::BLOCKING_NUMBER, step: 0 };
+        let (mut known, mut idle_polls) = (self.own, 0);
+        for (to, from) in partners(team.shape.rank(), team.shape.size()) {
+            let (to, from) = (team.node_ranks[to] as usize, team.node_ranks[from] as usize);
+            let (outgoing, mut heard) = (known.map(Claim::to_bytes), [[0; Claim::BYTES]; 2]);
+            while !memory.send_short(to, tag, View::of_bytes(outgoing.as_flattened())) {
+                memory.set_aside(from);
+                idle_polls = team.world.idle(idle_polls, false);
+            }
+            let mut incoming = Incoming::new(Sink::Store(View::of_bytes_mut(heard.as_flattened_mut())));
+            while memory.poll_recv(from, tag, &mut incoming)?.is_pending() {
+                idle_polls = team.world.idle(idle_polls, false);
+            }
+            known = merge(known, heard.each_ref().map(Claim::from_bytes));
+        }
+        verdict(known)
+    }
+
     /// Gives an error on all ranks, or on none.
     pub async fn run(&self, comm: Comm<'_>) -> Result<()> {
         spread(comm, self.own).await?;
@@ -107,16 +135,32 @@ fn data(team: &Team, handle: impl FnOnce() -> usize, bytes: usize) -> Data {
 
 /// A dissemination in which each rank keeps the first two claims that it finds not to match.
 async fn spread(comm: Comm<'_>, mut known: [Claim; 2]) -> Result<()> {
-    let (rank, size) = (comm.rank(), comm.size());
-    for distance in (0..).map(|power| 1 << power).take_while(|&distance| distance < size) {
-        let heard = pass(comm, (rank + distance) % size, (rank + size - distance) % size, known).await;
-        // A claim that matches any signature must not hide two that differ.
-        let exact = |[first, second]: [Claim; 2]| if first.data.signature == 0 { second } else { first };
-        if known[0].matches(&known[1]) {
-            known = if heard[0].matches(&heard[1]) { [exact(known), exact(heard)] } else { heard };
-        }
+    for (to, from) in partners(comm.rank(), comm.size()) {
+        known = merge(known, pass(comm, to, from, known).await);
     }
-    if known[0].matches(&known[1]) { Ok(()) } else { Err(known[0].against(&known[1])) }
+    verdict(known)
+}
+
+/// To whom a rank sends in each round, and from whom it receives.
+fn partners(rank: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
+    let wrap = move |rank: usize| if rank >= size { rank - size } else { rank };
+    let distances = (0..).map(|power| 1 << power).take_while(move |&distance| distance < size);
+    distances.map(move |distance| (wrap(rank + distance), wrap(rank + size - distance)))
+}
+
+#[inline(always)]
+fn merge(known: [Claim; 2], heard: [Claim; 2]) -> [Claim; 2] {
+    // A claim that matches any signature must not hide two that differ.
+    let exact = |[first, second]: [Claim; 2]| if first.data.signature == 0 { second } else { first };
+    match (known[0].matches(&known[1]), heard[0].matches(&heard[1])) {
+        (false, _) => known,
+        (true, false) => heard,
+        (true, true) => [exact(known), exact(heard)],
+    }
+}
+
+fn verdict([first, second]: [Claim; 2]) -> Result<()> {
+    if first.matches(&second) { Ok(()) } else { Err(first.against(&second)) }
 }
 
 async fn pass(comm: Comm<'_>, to: usize, from: usize, claims: [Claim; 2]) -> [Claim; 2] {
@@ -132,5 +176,5 @@ async fn pass(comm: Comm<'_>, to: usize, from: usize, claims: [Claim; 2]) -> [Cl
         })
         .await;
     }
-    incoming.map(|bytes| Claim::from_bytes(&bytes))
+    incoming.each_ref().map(Claim::from_bytes)
 }

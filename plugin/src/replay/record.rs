@@ -5,7 +5,6 @@
 //! last of its round, and one that starts a message early in any of those runs gets no script.
 
 use std::cell::RefCell;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
@@ -15,18 +14,20 @@ use oxcoll_config::Collective;
 use oxcoll_dte::View;
 use oxcoll_ops::Reduction;
 
-use super::script::{Buffer, MOST_MOVES, Move, Peer, Position, SCRATCH_BYTES, Scratch};
+use super::script::{Buffer, MOST_MOVES, Move, Peer, Position, SCRATCH_BYTES, Scratch, Script};
 use crate::abi::*;
 use crate::team::{ELSEWHERE, Team};
 
-/// Fills `moves`, within its capacity, and says whether they are a script. No memory of the call's is touched.
+/// Fills the script, and says whether it may be played. No memory of the call's is touched.
 pub(super) fn record(
     team: &Team,
     choice: &Choice,
     raw: &oxcoll_call,
-    call: &Call<'_>,
-    moves: &mut Vec<(Move, u32)>,
+    call: &Call<'static>,
+    script: &mut Script,
 ) -> Option<()> {
+    let Script { moves, op, uses_scratch, .. } = script;
+    *op = call.op.copied();
     let longest = team.world.shared_memory.as_ref()?.most_short_bytes();
     let span = |blocks| if let Blocks::Even { all, .. } = blocks { Some(all.span()) } else { None };
     let (send, recv) = (span(call.send)?, span(call.recv)?);
@@ -42,8 +43,8 @@ pub(super) fn record(
     if !starts_at(&send, raw.send) || !starts_at(&recv, raw.recv) {
         return None;
     }
-    let mut scratch = Scratch(MaybeUninit::uninit());
-    let scratch = scratch.0.as_mut_ptr().expose_provenance();
+    let mut scratch = Scratch::new();
+    let scratch = scratch.address().addr();
     let buffers = [(Buffer::Send, send), (Buffer::Recv, recv), (Buffer::Scratch, scratch..scratch + SCRATCH_BYTES)];
 
     let mut run = |last_of_round| {
@@ -56,6 +57,7 @@ pub(super) fn record(
             {}
         });
         let state = recorder.state.into_inner();
+        *uses_scratch = state.scratch_used > 0;
         state.fits.then_some(state.widest_round)
     };
     // The last run is the one that is kept: its receives end in the order in which they start.
@@ -71,7 +73,7 @@ struct Recorder<'r> {
 }
 
 struct State<'r> {
-    moves: &'r mut Vec<(Move, u32)>,
+    moves: &'r mut Vec<(Move, u16)>,
     fits: bool,
     /// Whether the last poll did anything.
     stirred: bool,
@@ -86,7 +88,7 @@ struct State<'r> {
 }
 
 impl<'r> State<'r> {
-    fn new(moves: &'r mut Vec<(Move, u32)>, last_of_round: u32) -> Self {
+    fn new(moves: &'r mut Vec<(Move, u16)>, last_of_round: u32) -> Self {
         let (stirred, scratch_used, started, under_way, may_end, widest_round) = Default::default();
         State { moves, fits: true, stirred, scratch_used, started, under_way, may_end, last_of_round, widest_round }
     }
@@ -123,14 +125,14 @@ impl Recorder<'_> {
 
     fn peer(&self, rank: usize, step: u16) -> Option<Peer> {
         let node_rank = Some(self.team.node_ranks[rank]).filter(|&rank| rank != ELSEWHERE)?;
-        Some(Peer { team_rank: rank as u32, node_rank: node_rank.try_into().ok()?, step })
+        Some(Peer { node_rank: node_rank.try_into().ok()?, step })
     }
 
     fn note(&self, len: usize, next: impl FnOnce() -> Option<Move>) {
         let state = &mut *self.state.borrow_mut();
         state.stirred = true;
         match next().filter(|_| len <= self.longest && state.moves.len() < MOST_MOVES) {
-            Some(next) => state.moves.push((next, len as u32)),
+            Some(next) => state.moves.push((next, len as u16)),
             None => state.fits = false,
         }
     }

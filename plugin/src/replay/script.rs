@@ -1,26 +1,31 @@
 //! What one rank does in a short call, as a list of moves, and the loop that makes them.
 
 use std::mem::MaybeUninit;
+use std::task::Poll;
 
-use oxcoll_coll::{Comm, Operand, Sink, Tag};
-use oxcoll_config::Collective;
+use oxcoll_coll::{Fault, Incoming, Operand, Outcome, Sink, Tag};
 use oxcoll_dte::{View, copy_bytes};
 use oxcoll_fallback::shm::{Arrival, SharedMemory};
 use oxcoll_ops::Reduction;
 
 use crate::abi::oxcoll_call;
-use crate::blocking;
-use crate::error::Result;
-use crate::link::CallLink;
-use crate::plan::Paths;
-use crate::request::Sequence;
-use crate::team::Team;
+use crate::check::Check;
 
 pub(super) const MOST_MOVES: usize = 48;
 pub(super) const SCRATCH_BYTES: usize = 3 << 10;
 
 #[repr(align(64))]
-pub(super) struct Scratch(pub MaybeUninit<[u8; SCRATCH_BYTES]>);
+pub struct Scratch(MaybeUninit<[u8; SCRATCH_BYTES]>);
+
+impl Scratch {
+    pub const fn new() -> Scratch {
+        Scratch(MaybeUninit::uninit())
+    }
+
+    pub fn address(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Buffer {
@@ -37,7 +42,6 @@ pub(super) struct Position {
 
 #[derive(Clone, Copy)]
 pub(super) struct Peer {
-    pub team_rank: u32,
     pub node_rank: u16,
     pub step: u16,
 }
@@ -52,94 +56,155 @@ pub(super) enum Move {
     Combine { into: Position, left: Position, right: Position },
 }
 
-pub(super) struct Script {
-    pub collective: Collective,
+#[derive(Clone)]
+pub struct Script {
+    pub uses_scratch: bool,
+    /// The report's row, and the bytes that a call adds to it.
+    pub counted: Option<(usize, usize)>,
+    pub(super) check: Option<Check>,
     /// Each with its length in bytes.
-    pub moves: Vec<(Move, u32)>,
-    pub op: Option<Reduction<'static>>,
+    pub(super) moves: Vec<(Move, u16)>,
+    pub(super) op: Option<Reduction<'static>>,
 }
 
-impl Script {
+/// How far one call has come in its script.
+pub struct Playing {
+    buffers: [*mut u8; 3],
+    team: u32,
+    sequence: u32,
+    next: usize,
+    /// A message that was not next in its channel, or is not of the expected length.
+    unusual: Option<Box<Incoming<'static>>>,
+    fault: Option<Box<Fault>>,
+}
+
+impl Playing {
     /// # Safety
-    /// But for the addresses of its buffers, `raw` is the call that the script was recorded from.
+    /// It plays only a script that was recorded from `raw`, but for the addresses of its buffers. Those, the script and
+    /// `scratch`, if the script uses it, stay valid while it does.
     #[inline(always)]
-    pub unsafe fn play(&self, team: &Team, memory: &SharedMemory, raw: &oxcoll_call) -> Result<()> {
-        let mut scratch = Scratch(MaybeUninit::uninit());
-        let buffers: [*mut u8; 3] = [raw.send.address.cast(), raw.recv.address.cast(), scratch.0.as_mut_ptr().cast()];
-        let tag = |peer: &Peer| Tag { team: team.id, sequence: Sequence::BLOCKING_NUMBER, step: peer.step };
-        let mut outcome = Ok(());
-        for (next, len) in &self.moves {
-            let len = *len as usize;
+    pub unsafe fn new(raw: &oxcoll_call, scratch: *mut u8, team: u32, sequence: u32) -> Playing {
+        let buffers = [raw.send.address.cast(), raw.recv.address.cast(), scratch];
+        Playing { buffers, team, sequence, next: 0, unusual: None, fault: None }
+    }
+
+    pub fn moves_made(&self) -> usize {
+        self.next
+    }
+
+    /// Takes the first fault, and goes back to the start.
+    #[inline(always)]
+    pub fn rewind(&mut self) -> Outcome {
+        self.next = 0;
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// Makes moves until the script has ended, or has to wait and `keep_trying` says no.
+    #[inline(always)]
+    pub fn advance(&mut self, script: &Script, memory: &SharedMemory, mut keep_trying: impl FnMut() -> bool) -> bool {
+        while let Some((next, len)) = script.moves.get(self.next) {
+            let (len, buffers, team, sequence) = (usize::from(*len), &self.buffers, self.team, self.sequence);
+            let tag = |peer: &Peer| Tag { team, sequence, step: peer.step };
             let address = |at: &Position| buffers[at.buffer as usize].wrapping_add(at.offset.into());
             // SAFETY: the recorded call used these bytes of its buffers in this way, and scratch only after filling it.
             let view = |at: &Position| unsafe { View::contiguous(address(at), len) };
-            let combine = |into: View<'_>, left: View<'_>, right: View<'_>| {
-                self.op.iter().for_each(|op| op.combine(into, left, right))
-            };
-            match next {
+            let sink = match next {
                 Move::Send { peer, from } => {
-                    let mut idle_polls = 0;
                     while !memory.send_short(peer.node_rank.into(), tag(peer), view(from)) {
-                        idle_polls = self.wait_for_room(team, memory, idle_polls);
+                        script.make_room_for_peers(memory);
+                        if !keep_trying() {
+                            return false;
+                        }
                     }
+                    None
                 }
-                Move::Recv { peer, into } => {
-                    if !receive(team, memory, peer, tag(peer), len, |bytes| view(into).unpack(bytes)) {
-                        outcome = outcome.and(self.receive_any(team, peer, Sink::Store(view(into))));
-                    }
+                Move::Recv { peer, into } => Some((peer, into, None)),
+                Move::Reduce { peer, into, with, arriving } => Some((peer, into, Some((with, *arriving)))),
+                // A program may send from the very block that is its own in the result.
+                Move::Copy { into, from } if address(into) == address(from) => None,
+                Move::Copy { into, from } => {
+                    // SAFETY: as for `view`.
+                    unsafe { copy_bytes(address(into), address(from), len) };
+                    None
                 }
-                Move::Reduce { peer, into, with, arriving } => {
-                    let reduce = |bytes: &[u8]| {
-                        let (own, other) = (view(with), View::of_bytes(bytes));
-                        let (left, right) = if *arriving == Operand::Left { (other, own) } else { (own, other) };
-                        combine(view(into), left, right);
+                Move::Combine { into, left, right } => {
+                    script.op.iter().for_each(|op| op.combine(view(into), view(left), view(right)));
+                    None
+                }
+            };
+            if let Some((peer, into, reduce)) = sink {
+                let sink = || match reduce.zip(script.op.as_ref()) {
+                    Some(((with, arriving), op)) => Sink::Reduce { into: view(into), with: view(with), op, arriving },
+                    None => Sink::Store(view(into)),
+                };
+                let (peer, tag) = (peer.node_rank.into(), tag(peer));
+                loop {
+                    let arrival = match self.unusual {
+                        None => memory.recv_short(
+                            peer,
+                            tag,
+                            len,
+                            #[inline(always)]
+                            |bytes| sink().fill(bytes),
+                        ),
+                        Some(_) => Arrival::Other,
                     };
-                    if let (false, Some(op)) = (receive(team, memory, peer, tag(peer), len, reduce), &self.op) {
-                        let sink = Sink::Reduce { into: view(into), with: view(with), op, arriving: *arriving };
-                        outcome = outcome.and(self.receive_any(team, peer, sink));
+                    match arrival {
+                        Arrival::Taken => break,
+                        Arrival::Other
+                            if receive_unusual(&mut self.unusual, &mut self.fault, memory, peer, tag, sink()) =>
+                        {
+                            break;
+                        }
+                        _ if keep_trying() => {}
+                        _ => return false,
                     }
                 }
-                // SAFETY: as for `view`. A program may send from the very block that is its own in the result.
-                Move::Copy { into, from } if address(into) != address(from) => unsafe {
-                    copy_bytes(address(into), address(from), len)
-                },
-                Move::Copy { .. } => {}
-                Move::Combine { into, left, right } => combine(view(into), view(left), view(right)),
             }
+            self.next += 1;
         }
-        outcome
+        true
+    }
+}
+
+#[inline(never)]
+fn receive_unusual(
+    unusual: &mut Option<Box<Incoming<'static>>>,
+    fault: &mut Option<Box<Fault>>,
+    memory: &SharedMemory,
+    peer: usize,
+    tag: Tag,
+    sink: Sink<'_>,
+) -> bool {
+    // SAFETY: only the lifetime changes. The script and the buffers outlive the move, which is when this ends.
+    let sink = unsafe { std::mem::transmute::<Sink<'_>, Sink<'static>>(sink) };
+    let mut message = unusual.take().map_or_else(|| Incoming::new(sink), |message| *message);
+    match memory.poll_recv(peer, tag, &mut message) {
+        Poll::Ready(outcome) => {
+            *fault = fault.take().or(outcome.err());
+            true
+        }
+        // Only a wrong program's message comes in several pieces.
+        Poll::Pending => {
+            *unusual = (message.received > 0).then(|| Box::new(message));
+            false
+        }
+    }
+}
+
+impl Script {
+    pub(super) fn empty() -> Script {
+        let moves = Vec::with_capacity(MOST_MOVES);
+        Script { uses_scratch: false, counted: None, check: None, moves, op: None }
     }
 
-    /// The algorithm would have been receiving meanwhile, and a peer's own send may be waiting for that.
+    /// While its send waited, the algorithm would have been receiving, and a peer's send may be waiting for that.
     #[cold]
-    fn wait_for_room(&self, team: &Team, memory: &SharedMemory, idle_polls: u32) -> u32 {
+    fn make_room_for_peers(&self, memory: &SharedMemory) {
         for (next, _) in &self.moves {
             if let Move::Recv { peer, .. } | Move::Reduce { peer, .. } = next {
                 memory.set_aside(peer.node_rank.into());
             }
-        }
-        team.world.idle(idle_polls, false)
-    }
-
-    /// For a message that is not next in its channel, or not of the expected length.
-    #[cold]
-    fn receive_any(&self, team: &Team, peer: &Peer, sink: Sink<'_>) -> Result<()> {
-        let link = CallLink::new(team, &Paths::SOFTWARE, const { &Sequence::BLOCKING }, None, None);
-        let (comm, rank) = (Comm::new(&link, &team.shape).with_step(peer.step), peer.team_rank as usize);
-        let receiving = if sink.target().is_empty() { comm.wait(rank) } else { comm.recv_to(rank, sink) };
-        blocking::wait(team, self.collective, &link, std::pin::pin!(receiving));
-        link.outcome()
-    }
-}
-
-/// Waits for the next message from `peer`, and says whether it was the expected one, which `take` then got.
-#[inline(always)]
-fn receive(team: &Team, memory: &SharedMemory, peer: &Peer, tag: Tag, len: usize, take: impl Fn(&[u8])) -> bool {
-    let mut idle_polls = 0;
-    loop {
-        match memory.recv_short(peer.node_rank.into(), tag, len, &take) {
-            Arrival::None => idle_polls = team.world.idle(idle_polls, false),
-            arrival => return arrival == Arrival::Taken,
         }
     }
 }

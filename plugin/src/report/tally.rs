@@ -150,16 +150,31 @@ impl Tally {
     /// Counts a call, and starts to time it if it is its turn.
     #[inline]
     pub fn begin(&self, row: usize, bytes: usize, offloaded: bool) -> Option<Measurement> {
-        let totals = &mut self.0.enter().totals[row];
-        totals.calls += 1;
-        totals.bytes += bytes as u64;
-        totals.least_bytes = totals.least_bytes.min(bytes as u64);
-        totals.most_bytes = totals.most_bytes.max(bytes as u64);
-        let weight = match totals.calls <= CALLS_ALL_TIMED || bytes > MOST_SAMPLED_BYTES || offloaded {
+        let calls = self.count(row, bytes, 1);
+        let weight = match calls <= CALLS_ALL_TIMED || bytes > MOST_SAMPLED_BYTES || offloaded {
             true => 1,
-            false => (totals.calls - CALLS_ALL_TIMED).is_multiple_of(SAMPLE_PERIOD).then_some(SAMPLE_PERIOD as u32)?,
+            false => (calls - CALLS_ALL_TIMED).is_multiple_of(SAMPLE_PERIOD).then_some(SAMPLE_PERIOD as u32)?,
         };
         Some(Measurement { row, began: Instant::now(), weight, offloaded })
+    }
+
+    /// Counts short calls that their caller has put off counting, and starts to time the last one for all of them.
+    /// Also says how many it may put off next.
+    #[inline(never)]
+    pub fn begin_last_of(&self, row: usize, bytes: usize, calls: u32) -> (Measurement, u32) {
+        let period = if self.count(row, bytes, calls.into()) < CALLS_ALL_TIMED { 1 } else { SAMPLE_PERIOD as u32 };
+        (Measurement { row, began: Instant::now(), weight: calls, offloaded: false }, period)
+    }
+
+    /// Adds calls to a row, and gives its new number of them.
+    #[inline]
+    pub fn count(&self, row: usize, bytes: usize, calls: u64) -> u64 {
+        let (totals, bytes) = (&mut self.0.enter().totals[row], bytes as u64);
+        totals.calls += calls;
+        totals.bytes += calls * bytes;
+        totals.least_bytes = totals.least_bytes.min(bytes);
+        totals.most_bytes = totals.most_bytes.max(bytes);
+        totals.calls
     }
 
     #[inline(never)]

@@ -33,8 +33,8 @@ pub struct Helper {
 
 impl Helper {
     /// Follows the parking of a request. The first call starts the thread.
-    pub(super) fn wake(&self, world: &Arc<World>) {
-        let thread = self.thread.get_or_init(|| self.spawn(world.clone()));
+    pub(super) fn wake(&self, world: &World) {
+        let thread = self.thread.get_or_init(|| self.spawn(world.shared.upgrade()?));
         fence(SeqCst);
         if let Some(thread) = thread.as_ref().filter(|_| self.asleep.load(Relaxed)) {
             thread.unpark();

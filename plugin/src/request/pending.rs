@@ -1,7 +1,6 @@
 //! The requests that are under way, and their progress.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use oxcoll_coll::{Exclusive, Threading};
@@ -47,7 +46,7 @@ impl Pending {
         self.count.load(Relaxed) == 0
     }
 
-    pub(super) fn park(&self, world: &Arc<World>, request: Parked) {
+    pub(super) fn park(&self, world: &World, request: Parked) {
         self.share_with_helper(world, true);
         let mut queues = self.queues.enter();
         queues.started.push(request);

@@ -49,14 +49,19 @@ pub struct Sequences {
 impl Sequences {
     /// A host may keep a rank with nothing to move out of a neighbour call, or of a rooted call on an
     /// intercommunicator. So in those, only the two ends of an edge that carries data count the call.
+    pub fn count_by_edge(shape: &Shape, collective: Collective) -> bool {
+        collective.is_neighbor() || shape.is_inter() && collective.is_rooted()
+    }
+
+    /// The number of a call that is not counted by edge.
     #[inline]
+    pub fn next_of_team(&mut self, form: Form) -> u32 {
+        advance(form as u32, &mut self.calls[form as usize])
+    }
+
     pub fn next(&mut self, shape: &Shape, form: Form, call: &Call<'_>) -> Sequence {
-        let advance = |lane: u32, count: &mut u32| {
-            *count = (*count + 1) % (1 << COUNT_BITS);
-            lane << COUNT_BITS | *count
-        };
-        if !(call.collective.is_neighbor() || shape.is_inter() && call.collective.is_rooted()) {
-            return Sequence { number: advance(form as u32, &mut self.calls[form as usize]), edges: Vec::new() };
+        if !Sequences::count_by_edge(shape, call.collective) {
+            return Sequence { number: self.next_of_team(form), edges: Vec::new() };
         }
         let mut used = if shape.is_inter() { rooted_edges(shape, call) } else { neighbor_edges(shape, call) };
         used.sort_unstable();
@@ -65,6 +70,11 @@ impl Sequences {
         let count = |(peer, way)| ((peer, way), advance(lane, self.edges.entry((form, peer, way)).or_default()));
         Sequence { number: lane << COUNT_BITS, edges: used.into_iter().map(count).collect() }
     }
+}
+
+fn advance(lane: u32, count: &mut u32) -> u32 {
+    *count = (*count + 1) % (1 << COUNT_BITS);
+    lane << COUNT_BITS | *count
 }
 
 fn neighbor_edges(shape: &Shape, call: &Call<'_>) -> Vec<(usize, Direction)> {

@@ -95,9 +95,10 @@ pub fn run(host: Host) -> Result<World> {
 
     let gpu_runtime = all.runtimes.iter().copied().zip(0..).max_by_key(|&(runtime, rank)| (runtime, Reverse(rank)));
     let gpus = Gpus::new(settings.gpu, gpu_runtime.unwrap_or((Runtime::None, 0)));
-    let replays = segment.is_ok() && gpus.is_none() && !settings.check && settings.timeout.is_none();
+    let replays = segment.is_ok() && gpus.is_none() && settings.timeout.is_none();
     let single_copy = settings.single_copy != SingleCopy::Off && !settings.injects("single-copy", meeting.rank);
     Ok(World {
+        shared: Default::default(),
         selector: selector.map_err(|error| Error::new(OXCOLL_ERR_OTHER, error))?,
         patience: match settings.wait {
             Wait::Spin => Patience::Spin,

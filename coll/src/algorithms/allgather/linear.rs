@@ -4,9 +4,17 @@
 
 use crate::algorithms::parts::*;
 
+/// Shorter runs cost more to pack than to copy, so they are packed once, into this rank's own block.
+const LONG_RUN: usize = 2048;
+
 pub async fn run(comm: &Comm<'_>, call: &Call<'_>, _: &Parameters) {
-    let sends = (1..comm.size()).map(|distance| comm.send(comm.above(distance), call.send.whole()));
+    let (own, mut data) = (call.recv.at(comm.rank()), call.send.whole());
+    if data.mean_run() < data.len().min(LONG_RUN) && own.as_contiguous().is_some() && own.len() == data.len() {
+        comm.copy_now(own, data);
+        data = own;
+    }
+    let sends = (1..comm.size()).map(|distance| comm.send(comm.above(distance), data));
     let receives =
         (1..comm.size()).map(|distance| comm.below(distance)).map(|peer| comm.recv(peer, call.recv.at(peer)));
-    join(together(sends), join(comm.copy(call.recv.at(comm.rank()), call.send.whole()), together(receives))).await;
+    join(together(sends), join(comm.copy(own, data), together(receives))).await;
 }

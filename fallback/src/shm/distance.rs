@@ -1,0 +1,37 @@
+//! Whether a peer's core shares a cache with this one, found by timing a line that the peer has written.
+//!
+//! Between cores that do not, each line of a chunk would make two trips, one to claim it and one to read it. Writing
+//! it past the caches then moves about twice as much, and half as much between cores that do. The kernel's topology
+//! cannot tell which holds: a virtual machine's cores are moved about behind its back, and so are unbound ranks.
+
+use std::time::{Duration, Instant};
+
+/// Reading a line out of another die takes longer than this, reading the clock included.
+const FAR: Duration = Duration::from_nanos(140);
+const PIECES_PER_SAMPLE: u8 = 4;
+/// Of the last eight samples. An interrupt makes a near one slow, so most of them have to be.
+const SLOW_WHEN_FAR: u32 = 6;
+
+#[derive(Default)]
+pub(super) struct Distance {
+    pieces: u8,
+    /// A bit for each of the last samples, set if it was slow.
+    slow: u8,
+}
+
+impl Distance {
+    pub fn is_far(&self) -> bool {
+        cfg!(target_arch = "x86_64") && self.slow.count_ones() >= SLOW_WHEN_FAR
+    }
+
+    /// Follows each piece. `read` loads a word of the peer's, and says whether it had changed.
+    pub fn sample(&mut self, read: impl FnOnce() -> bool) {
+        self.pieces = (self.pieces + 1) % PIECES_PER_SAMPLE;
+        if self.pieces == 0 {
+            let start = Instant::now();
+            if read() {
+                self.slow = self.slow << 1 | u8::from(start.elapsed() > FAR);
+            }
+        }
+    }
+}
