@@ -3,8 +3,6 @@
 /// Polls between two calls of the host's progress, which other ranks may be waiting for.
 const SPINS_PER_HOST_PROGRESS: u32 = 256;
 const YIELDS_PER_HOST_PROGRESS: u32 = 8;
-/// A pause lasts as long as a cache line takes to arrive, so a short wait is better off without.
-const SPINS_WITHOUT_PAUSE: u32 = 16;
 /// Even a rank that should have a core of its own offers it after this many polls: another job may be sharing it.
 const SPINS_BEFORE_OFFERING: u32 = 1 << 13;
 
@@ -26,7 +24,6 @@ impl Patience {
             Patience::Mostly if idle_polls >= SPINS_BEFORE_OFFERING && idle_polls.is_multiple_of(64) => {
                 std::thread::yield_now()
             }
-            _ if idle_polls < SPINS_WITHOUT_PAUSE => {}
             _ => std::hint::spin_loop(),
         }
     }

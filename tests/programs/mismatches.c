@@ -68,7 +68,8 @@ int main(int argc, char **argv) {
     } else {
         MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
         MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-        disagree(WORLD, last, world_size);
+        /* From the third time on, calls are replayed. */
+        for (int time = 0; time < 3; time++) disagree(WORLD, last, world_size);
         agree(WORLD, last);
     }
     return test_end();

@@ -1,6 +1,6 @@
 //! Everything at once, in seeded order.
 
-use oxcoll_tests::{Host, Job, hosts};
+use oxcoll_tests::{Family, Host, Job, hosts};
 
 fn soak(host: &Host, ranks: usize, per_node: usize, calls: usize) -> Job {
     host.job("soak", ranks)
@@ -32,7 +32,10 @@ fn threads_soak_on_communicators_of_their_own() {
 fn a_million_calls_leave_memory_mappings_and_descriptors_flat() {
     for host in hosts() {
         for (ranks, per_node, calls) in [(2, 2, 1_000_000), (3, 2, 200_000), (8, 8, 100_000)] {
-            soak(host, ranks, per_node, calls).arg("flat=1").timeout(3600).run_served();
+            // MPICH 4.0 keeps 64 bytes of each type with gaps that was ever committed, with or without oxcoll.
+            let hosts_own = if host.family == Family::Mpich { 40 * calls } else { 0 };
+            let job = soak(host, ranks, per_node, calls).arg(format!("heap_growth={}", (1 << 20) + hosts_own));
+            job.arg("flat=1").timeout(3600).run_served();
         }
     }
 }

@@ -10,6 +10,7 @@ mod inbox;
 mod mailbox;
 mod outbox;
 mod pool;
+mod prefetch;
 mod ring;
 mod segment;
 mod single_copy;
@@ -24,7 +25,7 @@ use outbox::Outbox;
 use oxcoll_coll::{Exclusive, Incoming, Outcome, Outgoing, Tag, Threading};
 use oxcoll_dte::View;
 use pool::Pool;
-use ring::{Consumer, Producer};
+use ring::{CELL_BYTES, Consumer, Producer};
 pub use segment::{Segment, SegmentFile};
 use single_copy::Identity;
 
@@ -100,7 +101,20 @@ impl SharedMemory {
     /// Gives the next message from `peer` to `take`, if it has this tag and length.
     #[inline(always)]
     pub fn recv_short(&self, peer: usize, tag: Tag, len: usize, take: impl FnOnce(&[u8])) -> Arrival {
-        self.peers[peer].inbox.try_enter().map_or(Arrival::None, |mut inbox| inbox.recv_short(tag, len, take))
+        let peer = &self.peers[peer];
+        let Some(mut inbox) = peer.inbox.try_enter() else { return Arrival::None };
+        inbox.recv_short(
+            tag,
+            len,
+            #[inline(always)]
+            |bytes| {
+                // The next thing that a rank does after so short a message is often to answer in kind.
+                if let Some(outbox) = (len <= CELL_BYTES).then(|| peer.outbox.try_enter()).flatten() {
+                    outbox.claim_next_cell();
+                }
+                take(bytes)
+            },
+        )
     }
 
     /// Empties the channel from `peer`, keeping what was in it for later.

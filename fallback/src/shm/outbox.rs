@@ -66,6 +66,11 @@ impl Outbox {
         self.producer.put(Header { tag, kind: Kind::Inline, last: true, len: data.len() }, |payload| data.pack(payload))
     }
 
+    #[inline(always)]
+    pub fn claim_next_cell(&self) {
+        self.producer.claim_next_cell();
+    }
+
     #[inline(never)]
     fn advance_long(&mut self, common: &Common, tag: Tag, message: &mut Outgoing<'_>, copies: Copies) -> bool {
         match message.token {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use oxcoll_coll::Tag;
 
 use super::geometry::CHUNK_BYTES;
+use super::prefetch;
 use super::ring::Answer;
 use super::segment::Segment;
 
@@ -82,7 +83,7 @@ impl Pool {
             self.lent.remove(returned).map(|lent| lent.loan.chunk)
         })?;
         if let Some(next) = self.lent.front() {
-            segment.receipt(segment.rank, next.loan.chunk).prefetch();
+            prefetch::for_reading(segment.receipt(segment.rank, next.loan.chunk));
         }
         self.serial += 1;
         Some(Loan { chunk, serial: self.serial })

@@ -12,9 +12,13 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use oxcoll_coll::Tag;
 
 use super::geometry::LINE;
+use super::prefetch;
 
 /// The payload that shares a cache line with its flag.
 pub(super) const CELL_BYTES: usize = 48;
+
+/// How much of the ring a sender claims ahead, in case its next message is like its last.
+const MOST_CLAIMED: usize = 1 << 10;
 
 /// The standard cell, in the shape of loom's.
 #[cfg(not(loom))]
@@ -175,7 +179,16 @@ impl Producer {
         let about = (header.len as u64) << 8 | (header.last as u64) << 7 | header.kind as u64;
         cell.flag.store(about << 32 | (header.tag.step as u64) << 16 | number as u16 as u64, Release);
         (channel.cell, channel.byte) = (number, byte);
+        if header.len > CELL_BYTES {
+            let (next, _) = channel.next_bytes(header.len);
+            (0..header.len.min(MOST_CLAIMED)).step_by(LINE).for_each(|at| prefetch::for_writing(next.wrapping_add(at)));
+        }
         true
+    }
+
+    #[inline(always)]
+    pub fn claim_next_cell(&self) {
+        prefetch::for_writing(self.channel.next_cell());
     }
 }
 
@@ -237,17 +250,6 @@ pub(super) enum Answer {
 pub(super) struct Receipt(AtomicU64);
 
 impl Receipt {
-    /// Has its line on the way before it is needed.
-    #[inline]
-    pub fn prefetch(&self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch reads nothing, and every x86-64 has this one.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self).cast());
-        }
-    }
-
     #[inline]
     pub fn sign(&self, serial: u64, answer: Answer) {
         self.0.store(serial << 2 | answer as u64, Release);

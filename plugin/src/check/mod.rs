@@ -1,6 +1,7 @@
 //! `OXCOLL_CHECK`: ranks compare their arguments before a call, and all of them learn of a difference.
 
 mod claim;
+mod on_node;
 mod signature;
 
 use std::future::{Future, poll_fn};
@@ -8,16 +9,15 @@ use std::pin::pin;
 use std::task::Poll;
 
 use claim::{Claim, Data};
-use oxcoll_coll::{Blocks, Call, Comm, Incoming, Root, Sink, Tag};
+pub use on_node::Checking;
+use oxcoll_coll::{Blocks, Call, Comm, Root};
 use oxcoll_config::Collective::*;
 use oxcoll_dte::View;
-use oxcoll_fallback::shm::SharedMemory;
 pub use signature::Signature;
 
 use crate::abi::*;
 use crate::arguments::datatype_at;
 use crate::error::Result;
-use crate::request::Sequence;
 use crate::team::Team;
 
 #[derive(Clone)]
@@ -71,31 +71,6 @@ impl Check {
         let claim = |data| Claim { rank: rank as u32, collective: collective as u8, op, root: root as u32, data };
         let blocks = if is_listed { (0..team.shape.size()).map(edge).collect() } else { Vec::new() };
         Some(Check { own: shared.map(claim), blocks })
-    }
-
-    pub fn fits_on_node(&self, team: &Team) -> bool {
-        self.blocks.is_empty() && team.shape.nodes() == 1
-    }
-
-    /// What `run` does in a blocking call, with the same messages and none of a link's cost. It needs `fits_on_node`.
-    #[inline(never)]
-    pub fn run_on_node(&self, team: &Team, memory: &SharedMemory) -> Result<()> {
-        let tag = Tag { team: team.id, sequence: Sequence::BLOCKING_NUMBER, step: 0 };
-        let (mut known, mut idle_polls) = (self.own, 0);
-        for (to, from) in partners(team.shape.rank(), team.shape.size()) {
-            let (to, from) = (team.node_ranks[to] as usize, team.node_ranks[from] as usize);
-            let (outgoing, mut heard) = (known.map(Claim::to_bytes), [[0; Claim::BYTES]; 2]);
-            while !memory.send_short(to, tag, View::of_bytes(outgoing.as_flattened())) {
-                memory.set_aside(from);
-                idle_polls = team.world.idle(idle_polls, false);
-            }
-            let mut incoming = Incoming::new(Sink::Store(View::of_bytes_mut(heard.as_flattened_mut())));
-            while memory.poll_recv(from, tag, &mut incoming)?.is_pending() {
-                idle_polls = team.world.idle(idle_polls, false);
-            }
-            known = merge(known, heard.each_ref().map(Claim::from_bytes));
-        }
-        verdict(known)
     }
 
     /// Gives an error on all ranks, or on none.

@@ -7,6 +7,7 @@ mod record;
 mod script;
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use oxcoll_coll::{Entered, Exclusive, Root, Threading};
 use oxcoll_config::Form;
@@ -128,16 +129,20 @@ impl Scripts {
     pub unsafe fn play(&self, team: &Team, raw: &oxcoll_call) -> Option<Result<()>> {
         let (world, mut slot) = (&*team.world, self.recorded(Key::of(team, raw, Form::Blocking))?);
         let (memory, mut scratch, mut idle_polls) = (world.shared_memory.as_ref()?, Scratch::new(), 0);
-        if let Some(Err(error)) = slot.script.check.as_ref().map(|check| check.run_on_node(team, memory)) {
+        let mut wait = || {
+            idle_polls = world.idle(idle_polls, false);
+            true
+        };
+        if let Some(check) = &slot.script.check
+            && let Poll::Ready(Err(error)) =
+                check.begin_on_node(team, Sequence::BLOCKING_NUMBER).advance(team, memory, &mut wait)
+        {
             return Some(Err(error));
         }
         let measurement = slot.measure(world);
         // SAFETY: the keys are equal, and all that it uses outlives this function.
         let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id, Sequence::BLOCKING_NUMBER) };
-        playing.advance(&slot.script, memory, || {
-            idle_polls = world.idle(idle_polls, false);
-            true
-        });
+        playing.advance(&slot.script, memory, wait);
         world.record(measurement);
         Some(playing.rewind().map_err(Into::into))
     }
@@ -169,8 +174,7 @@ impl Scripts {
             // SAFETY: as the caller promises.
             script.check =
                 team.world.settings.check.then(|| unsafe { Check::new(team, raw, &arguments.call) }).flatten();
-            let can_check =
-                script.check.as_ref().is_none_or(|check| form == Form::Blocking && check.fits_on_node(team));
+            let can_check = script.check.as_ref().is_none_or(|check| check.fits_on_node(team));
             let recorded = can_check && record::record(team, choice, raw, &arguments.call, script).is_some();
             slot.stage = if recorded { Stage::Recorded } else { Stage::Unfit };
         }

@@ -61,7 +61,7 @@ pub struct Script {
     pub uses_scratch: bool,
     /// The report's row, and the bytes that a call adds to it.
     pub counted: Option<(usize, usize)>,
-    pub(super) check: Option<Check>,
+    pub check: Option<Check>,
     /// Each with its length in bytes.
     pub(super) moves: Vec<(Move, u16)>,
     pub(super) op: Option<Reduction<'static>>,

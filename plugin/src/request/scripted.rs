@@ -1,18 +1,23 @@
 //! A request that plays a script.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use oxcoll_config::Form;
 
 use super::Turn;
 use crate::abi::oxcoll_call;
-use crate::error::Result;
+use crate::check::Checking;
+use crate::error::{Error, Result};
 use crate::replay::{Playing, Scratch, Script};
 use crate::report::Measurement;
 use crate::team::Team;
 
 pub(super) struct Scripted {
     playing: Playing,
+    sequence: u32,
+    checking: Option<Checking>,
+    mismatch: Option<Error>,
     script: Arc<Script>,
     _scratch: Option<Box<Scratch>>,
 }
@@ -24,20 +29,31 @@ impl Scripted {
     pub unsafe fn new(team: &Team, raw: &oxcoll_call, form: Form, script: Arc<Script>) -> Scripted {
         let mut scratch = script.uses_scratch.then(|| Box::new(Scratch::new()));
         let address = scratch.as_mut().map_or(std::ptr::null_mut(), |scratch| scratch.address());
+        let sequence = team.sequences.enter().next_of_team(form);
         // SAFETY: as the caller promises, and the request keeps the script and the scratch.
-        let playing = unsafe { Playing::new(raw, address, team.id, team.sequences.enter().next_of_team(form)) };
-        Scripted { playing, script, _scratch: scratch }
+        let playing = unsafe { Playing::new(raw, address, team.id, sequence) };
+        Scripted { playing, sequence, checking: None, mismatch: None, script, _scratch: scratch }
     }
 
     #[inline]
-    pub fn begin(&self, team: &Team) -> Option<Measurement> {
+    pub fn begin(&mut self, team: &Team) -> Option<Measurement> {
+        self.checking = self.script.check.as_ref().map(|check| check.begin_on_node(team, self.sequence));
         self.script.counted.and_then(|(row, bytes)| team.world.tally.as_ref()?.begin(row, bytes, false))
     }
 
     pub fn advance(&mut self, team: &Team) -> Turn {
-        let memory = team.world.shared_memory.as_ref();
+        let memory = team.world.shared_memory.as_ref().expect("only a world with shared memory has scripts");
+        match self.checking.as_mut().map(|checking| checking.advance(team, memory, || false)) {
+            None => {}
+            Some(Poll::Pending) => return Turn::Idle,
+            Some(Poll::Ready(Ok(()))) => self.checking = None,
+            Some(Poll::Ready(Err(mismatch))) => {
+                self.mismatch = Some(mismatch);
+                return Turn::Ended;
+            }
+        }
         let before = self.playing.moves_made();
-        match memory.is_none_or(|memory| self.playing.advance(&self.script, memory, || false)) {
+        match self.playing.advance(&self.script, memory, || false) {
             true => Turn::Ended,
             false if self.playing.moves_made() > before => Turn::Moved,
             false => Turn::Idle,
@@ -46,6 +62,7 @@ impl Scripted {
 
     #[inline]
     pub fn finish(&mut self) -> Result<()> {
-        Ok(self.playing.rewind()?)
+        self.playing.rewind()?;
+        self.mismatch.take().map_or(Ok(()), Err)
     }
 }
