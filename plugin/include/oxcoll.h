@@ -409,7 +409,7 @@ void oxcoll_team_destroy(struct oxcoll_team *team);
 // Translates a datatype now, rather than in its first collective. Optional; it never fails.
 void oxcoll_type_commit(const struct oxcoll_world *world, uintptr_t datatype);
 
-// Forgets a datatype's handle. Requests that use the type keep its descriptor.
+// Forgets a derived datatype's handle. Requests that use the type keep its descriptor.
 void oxcoll_type_free(const struct oxcoll_world *world, uintptr_t datatype);
 
 // Runs a blocking collective. Gives `OXCOLL_OK`, `OXCOLL_DECLINED` or an error, which it has printed.
