@@ -108,8 +108,11 @@ static void bad_arguments(MPI_Comm comm, int rank, int size) {
         {"a null type", MPI_ERR_TYPE, COUNT, 0, MPI_DATATYPE_NULL, MPI_SUM, false, has_data},
         {"an uncommitted type", MPI_ERR_TYPE, COUNT, 0, uncommitted, MPI_SUM, false, has_data},
         {"a null operation", MPI_ERR_OP, COUNT, 0, MPI_INT, MPI_OP_NULL, false, is_reduction},
+#if !defined(MPICH) || MPICH_NUMVERSION < 50000000
+        /* These are the host's to refuse, and MPICH 5 returns success once a program's own handler has run. */
         {"a bitwise operation on reals", MPI_ERR_OP, COUNT, 0, MPI_FLOAT, MPI_BAND, false, is_reduction},
         {"MPI_MAXLOC on no pair", MPI_ERR_OP, COUNT, 0, MPI_INT, MPI_MAXLOC, false, is_reduction},
+#endif
         {"one buffer twice", MPI_ERR_BUFFER, COUNT, 0, MPI_INT, MPI_SUM, true, is_allreduce},
     };
     MPI_Comm ring = ring_of(comm, size);
