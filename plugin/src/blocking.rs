@@ -19,6 +19,9 @@ use crate::request::Sequence;
 use crate::team::Team;
 use crate::watchdog::Watchdog;
 
+/// The host has to advance its messages during a long local copy, but each of its turns may be a system call.
+const BUSY_POLLS_PER_HOST_PROGRESS: usize = 8;
+
 /// # Safety
 /// The call's arrays and buffers are what MPI says they are.
 #[inline(always)]
@@ -135,7 +138,7 @@ fn wait<F: Future + ?Sized>(
     link: &CallLink<'_>,
     mut future: Pin<&mut F>,
 ) -> F::Output {
-    let mut watchdog = Watchdog::default();
+    let (mut watchdog, mut busy_polls) = (Watchdog::default(), 0usize);
     loop {
         let poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         if let Poll::Ready(output) = watchdog.poll(team, collective, Form::Blocking, poll) {
@@ -146,7 +149,8 @@ fn wait<F: Future + ?Sized>(
             continue;
         }
         watchdog.idle_polls = 0;
-        if link.needs_host() {
+        busy_polls += 1;
+        if link.needs_host() && busy_polls % BUSY_POLLS_PER_HOST_PROGRESS == 0 {
             team.world.host.progress();
         }
     }

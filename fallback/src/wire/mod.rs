@@ -48,7 +48,7 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(host: Box<dyn PointToPoint>, ranks: usize, threading: &Threading) -> Wire {
-        let envelopes = Buffers::new(Envelope::BYTES + MOST_ENCLOSED, 128, threading);
+        let envelopes = Buffers::new(Envelope::BYTES + MOST_ENCLOSED, 32, threading);
         let common = Common { host, envelopes, pieces: Buffers::new(PIECE_BYTES, 12, threading) };
         Wire { peers: (0..ranks).map(|_| OnceLock::new()).collect(), common, threading: threading.clone() }
     }

@@ -6,13 +6,13 @@ use std::ptr::slice_from_raw_parts_mut;
 use oxcoll_coll::{Fault, Incoming, Tag};
 
 use super::Common;
-use super::envelope::{ENVELOPE_TAG, Envelope, PIECE_BYTES, PIECES_AT_ONCE};
+use super::envelope::{ENVELOPE_TAG, Envelope, PIECES_AT_ONCE};
 use super::host::Posted;
 
 /// A long message whose envelope has come.
 struct Receiving {
     envelope: Envelope,
-    /// Piece `n` is at `n % PIECES_AT_ONCE`.
+    /// In the places that `Envelope::piece_at` gives.
     pieces: [Option<Posted>; PIECES_AT_ONCE],
     posted_bytes: usize,
 }
@@ -41,7 +41,11 @@ impl Inbox {
                 None => return Ok(false),
                 Some(envelope) if !envelope.is_long() => return Ok(true),
                 Some(envelope) => {
-                    self.under_way.push(Receiving { envelope, pieces: Default::default(), posted_bytes: 0 });
+                    self.under_way.push(Receiving {
+                        envelope,
+                        pieces: Default::default(),
+                        posted_bytes: envelope.enclosed(),
+                    });
                     self.under_way.len() - 1
                 }
             },
@@ -72,7 +76,7 @@ impl Inbox {
             }
             let Some(buffer) = common.finished(&mut self.next_envelope)? else { return Ok(None) };
             let envelope = Envelope::parse(&buffer);
-            let enclosed = &buffer[Envelope::BYTES..][..if envelope.is_long() { 0 } else { envelope.len }];
+            let enclosed = &buffer[Envelope::BYTES..][..envelope.enclosed()];
             if envelope.tag == tag {
                 message.accept(enclosed);
                 common.envelopes.give_back(buffer);
@@ -87,9 +91,9 @@ impl Inbox {
 impl Receiving {
     fn advance(&mut self, common: &Common, peer: usize, message: &mut Incoming) -> Result<bool, Box<Fault>> {
         let (host, Envelope { len, pieces_tag, .. }) = (&*common.host, self.envelope);
-        let slot = &mut self.pieces[self.posted_bytes / PIECE_BYTES % PIECES_AT_ONCE];
+        let (place, piece) = self.envelope.piece_at(self.posted_bytes);
+        let slot = &mut self.pieces[place];
         if self.posted_bytes < len && slot.is_none() {
-            let piece = PIECE_BYTES.min(len - self.posted_bytes);
             let fitting = message.direct().filter(|into| self.posted_bytes + piece <= into.len());
             *slot = Some(match fitting.and_then(|into| into.slice(self.posted_bytes, piece).as_contiguous()) {
                 Some(start) => {
@@ -101,8 +105,8 @@ impl Receiving {
             });
             self.posted_bytes += piece;
         }
-        if let Some(buffer) = common.finished(&mut self.pieces[message.received / PIECE_BYTES % PIECES_AT_ONCE])? {
-            let piece = PIECE_BYTES.min(len - message.received);
+        let (place, piece) = self.envelope.piece_at(message.received);
+        if let Some(buffer) = common.finished(&mut self.pieces[place])? {
             match buffer.is_empty() {
                 true => message.received += piece,
                 false => message.accept(&buffer[..piece]),

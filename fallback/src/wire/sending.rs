@@ -5,13 +5,13 @@ use std::ptr::slice_from_raw_parts;
 use oxcoll_coll::{Fault, Outgoing, Tag};
 
 use super::Common;
-use super::envelope::{ENVELOPE_TAG, Envelope, PIECE_BYTES, PIECES_AT_ONCE};
+use super::envelope::{ENVELOPE_TAG, Envelope, PIECES_AT_ONCE};
 use super::host::Posted;
 
 struct Sending {
     envelope: Envelope,
     posted_envelope: Option<Posted>,
-    /// Piece `n` is at `n % PIECES_AT_ONCE`.
+    /// In the places that `Envelope::piece_at` gives.
     pieces: [Option<Posted>; PIECES_AT_ONCE],
     posted_bytes: usize,
 }
@@ -42,10 +42,10 @@ impl Outbox {
         advanced
     }
 
-    fn begin(&mut self, common: &Common, peer: usize, tag: Tag, message: &Outgoing) -> Result<usize, Box<Fault>> {
+    fn begin(&mut self, common: &Common, peer: usize, tag: Tag, message: &mut Outgoing) -> Result<usize, Box<Fault>> {
         let mut envelope = Envelope { tag, len: message.data.len(), pieces_tag: ENVELOPE_TAG };
         let mut buffer = common.envelopes.take();
-        let enclosed = if envelope.is_long() { 0 } else { envelope.len };
+        let enclosed = envelope.enclosed();
         if envelope.is_long() {
             self.last_pieces_tag = self.last_pieces_tag % common.host.max_tag() + 1;
             envelope.pieces_tag = self.last_pieces_tag;
@@ -53,6 +53,7 @@ impl Outbox {
         envelope.write(&mut buffer);
         message.data.slice(0, enclosed).pack(&mut buffer[Envelope::BYTES..][..enclosed]);
         let posted = Posted::send(&*common.host, buffer, Envelope::BYTES + enclosed, peer, ENVELOPE_TAG)?;
+        message.sent = enclosed;
         let pieces = Default::default();
         self.under_way.push(Sending { envelope, posted_envelope: Some(posted), pieces, posted_bytes: enclosed });
         Ok(self.under_way.len() - 1)
@@ -62,9 +63,10 @@ impl Outbox {
 impl Sending {
     fn advance(&mut self, common: &Common, peer: usize, message: &mut Outgoing) -> Result<bool, Box<Fault>> {
         let (host, len) = (&*common.host, self.envelope.len);
-        let slot = &mut self.pieces[self.posted_bytes / PIECE_BYTES % PIECES_AT_ONCE];
+        let (place, piece) = self.envelope.piece_at(self.posted_bytes);
+        let slot = &mut self.pieces[place];
         if self.posted_bytes < len && slot.is_none() {
-            let piece = message.data.slice(self.posted_bytes, PIECE_BYTES.min(len - self.posted_bytes));
+            let piece = message.data.slice(self.posted_bytes, piece);
             let tag = self.envelope.pieces_tag;
             *slot = Some(match piece.as_contiguous() {
                 Some(start) => {
@@ -83,12 +85,10 @@ impl Sending {
         if let Some(buffer) = common.finished(&mut self.posted_envelope)? {
             common.envelopes.give_back(buffer);
         }
-        if let Some(buffer) = common.finished(&mut self.pieces[message.sent / PIECE_BYTES % PIECES_AT_ONCE])? {
+        let (place, piece) = self.envelope.piece_at(message.sent);
+        if let Some(buffer) = common.finished(&mut self.pieces[place])? {
             common.pieces.give_back(buffer);
-            message.sent = len.min(message.sent + PIECE_BYTES);
-        }
-        if !self.envelope.is_long() {
-            message.sent = len;
+            message.sent += piece;
         }
         Ok(message.sent == len && self.posted_envelope.is_none())
     }
