@@ -4,6 +4,9 @@
 use super::cpu::{LINE, Wide};
 
 const VECTOR: usize = size_of::<Wide>();
+const STREAMS: usize = 4;
+/// A page for each stream.
+const LEAST_IN_STREAMS: usize = STREAMS << 12;
 
 /// Copies exactly `N` bytes, perhaps onto themselves: two descriptors can name the same memory.
 #[inline(always)]
@@ -60,6 +63,25 @@ pub(super) unsafe fn long(dst: *mut u8, src: *const u8, len: usize, each_step: i
     }
 }
 
+/// Copies the quarters of a long run side by side. A processor fetches ahead in each, and starts anew at every page, so
+/// this keeps more lines on their way than one stream does.
+#[inline(always)]
+unsafe fn in_streams(dst: *mut u8, src: *const u8, len: usize) {
+    let head = dst.addr().wrapping_neg() % LINE;
+    let each = (len - head) / (STREAMS * LINE) * LINE;
+    let tail = head + STREAMS * each;
+    // SAFETY: head, streams and tail make up `len` bytes.
+    unsafe {
+        short(dst, src, head);
+        for done in (head..head + each).step_by(LINE) {
+            for at in (0..STREAMS).map(|stream| done + stream * each) {
+                vectors::<{ LINE / VECTOR }>(dst.add(at), src.add(at));
+            }
+        }
+        any(dst.add(tail), src.add(tail), len - tail);
+    }
+}
+
 /// Copies up to a line.
 #[inline(always)]
 unsafe fn short(dst: *mut u8, src: *const u8, len: usize) {
@@ -89,7 +111,7 @@ unsafe fn over_a_line(dst: *mut u8, src: *const u8, len: usize) {
     unsafe { if len <= 2 * LINE { both_ends::<LINE>(dst, src, len) } else { long(dst, src, len, |_| {}) } }
 }
 
-/// `copy_bytes`, wholly inlined into a kernel that has chosen its instruction set.
+/// Copies any length, wholly inlined into a kernel that has chosen its instruction set.
 #[inline(always)]
 pub(super) unsafe fn any(dst: *mut u8, src: *const u8, len: usize) {
     // SAFETY: the caller's.
@@ -108,18 +130,23 @@ pub unsafe fn copy_bytes(dst: *mut u8, src: *const u8, len: usize) {
 
 #[inline(never)]
 unsafe fn dispatch(dst: *mut u8, src: *const u8, len: usize) {
+    #[inline(always)]
+    unsafe fn by_length(dst: *mut u8, src: *const u8, len: usize) {
+        // SAFETY: the caller's.
+        unsafe { if len < LEAST_IN_STREAMS { over_a_line(dst, src, len) } else { in_streams(dst, src, len) } }
+    }
     #[cfg(target_arch = "x86_64")]
     if super::cpu::has_avx2() {
         #[target_feature(enable = "avx2")]
         unsafe fn avx2(dst: *mut u8, src: *const u8, len: usize) {
             // SAFETY: the caller's.
-            unsafe { over_a_line(dst, src, len) }
+            unsafe { by_length(dst, src, len) }
         }
         // SAFETY: the processor has AVX2.
         return unsafe { avx2(dst, src, len) };
     }
     // SAFETY: the caller's.
-    unsafe { over_a_line(dst, src, len) }
+    unsafe { by_length(dst, src, len) }
 }
 
 /// Like [`copy_bytes`], but whole lines go to memory past the caches, which suits bytes that this core will not read

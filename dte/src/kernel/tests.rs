@@ -49,15 +49,16 @@ fn check(datatype: &Datatype, runs: impl Iterator<Item = (usize, usize)>) {
 
 #[test]
 fn byte_copies_of_every_length_and_alignment() {
-    let source = numbered(1200);
+    let source = numbered(34_000);
     on_each_instruction_set(|| {
         for copy in [copy_bytes, copy_bytes_streaming] {
-            for (len, shift) in (0..600).flat_map(|len| [0, 1, 16, 31, 32, 63].map(|shift| (len, shift))) {
-                let mut target = [GAP; 800];
+            let lengths = (0..600).chain((16_380..16_720).step_by(4)).chain([16_383, 16_385]);
+            for (len, shift) in lengths.flat_map(|len| [0, 1, 16, 31, 32, 63].map(|shift| (len, shift))) {
+                let mut target = vec![GAP; len + 200];
                 let at = target.as_ptr().align_offset(64) + shift;
                 // SAFETY: both ranges lie inside their arrays.
                 unsafe { copy(target[at..].as_mut_ptr(), source[len..].as_ptr(), len) };
-                let mut expected = [GAP; 800];
+                let mut expected = vec![GAP; len + 200];
                 expected[at..][..len].copy_from_slice(&source[len..][..len]);
                 assert!(target == expected, "{len} bytes at {shift}");
             }

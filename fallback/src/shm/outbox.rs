@@ -5,7 +5,7 @@ use oxcoll_dte::View;
 
 use super::distance::Distance;
 use super::geometry::CHUNK_BYTES;
-use super::pool::{Borrowed, Loan};
+use super::pool::{Borrowed, Loan, Turns};
 use super::ring::{Answer, Header, Kind, Producer};
 use super::single_copy::Offer;
 use super::{Common, Copies};
@@ -108,7 +108,8 @@ impl Outbox {
         }
         let (data, sent) = (message.data, message.sent);
         let left = data.len() - sent;
-        let borrowed = common.pool.enter().borrow(&common.segment, self.peer, tag, sent);
+        let turns = if data.len() > PIECES * CHUNK_BYTES || self.distance.is_far() { Turns::Few } else { Turns::All };
+        let borrowed = common.pool.enter().borrow(&common.segment, self.peer, tag, sent, turns);
         match borrowed {
             Borrowed::Wait => {}
             Borrowed::Chunk(loan) => {

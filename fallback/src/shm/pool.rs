@@ -10,7 +10,16 @@ use super::ring::Answer;
 use super::segment::Segment;
 
 /// How many chunks one message may hold, so that one whose receiver has not asked yet leaves some for the others.
-const WINDOW: usize = 30;
+const WINDOW: usize = 8;
+
+/// Which chunks take turns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turns {
+    /// A chunk that its last reader's cache has let go of is the quickest to write.
+    All,
+    /// Where a message is long or its reader far away, that gains nothing, and more chunks only take room in the caches.
+    Few,
+}
 
 /// A chunk that is out until its receipt shows `serial`.
 #[derive(Clone, Copy)]
@@ -57,13 +66,16 @@ impl Pool {
     }
 
     /// A chunk for the piece of a message that follows its first `sent` bytes. The pool takes it back by itself.
-    pub fn borrow(&mut self, segment: &Segment, peer: usize, tag: Tag, sent: usize) -> Borrowed {
+    pub fn borrow(&mut self, segment: &Segment, peer: usize, tag: Tag, sent: usize, turns: Turns) -> Borrowed {
         let is_own = |lent: &Lent| lent.peer == peer && lent.tag == tag;
         if sent >= WINDOW * CHUNK_BYTES {
             let mut own = self.lent.iter().filter(|lent| is_own(lent));
             if own.nth_back(WINDOW - 1).is_some_and(|lent| answer(segment, lent.loan).is_none()) {
                 return Borrowed::Wait;
             }
+        }
+        while turns == Turns::Few && self.lent.len() >= WINDOW && answer(segment, self.lent[0].loan).is_some() {
+            self.free.extend(self.lent.pop_front().map(|lent| lent.loan.chunk));
         }
         match self.take(segment) {
             Some(loan) => {
@@ -75,8 +87,7 @@ impl Pool {
         }
     }
 
-    /// A chunk that stays out until `settle` has seen its receipt. Chunks take turns: one that its last reader's cache
-    /// has let go of is the quickest to write.
+    /// A chunk that stays out until `settle` has seen its receipt.
     pub fn take(&mut self, segment: &Segment) -> Option<Loan> {
         let chunk = self.free.pop().or_else(|| {
             let returned = self.lent.iter().position(|lent| answer(segment, lent.loan).is_some())?;

@@ -17,8 +17,9 @@ use super::prefetch;
 /// The payload that shares a cache line with its flag.
 pub(super) const CELL_BYTES: usize = 48;
 
-/// How much of the ring a sender claims ahead, in case its next message is like its last.
-const MOST_CLAIMED: usize = 1 << 10;
+/// Both ends expect the next payload to be like the last. Up to this size, a waiting receiver fetches its lines along
+/// with the flag, which saves a trip between the cores. Past it, the sender claims this much ahead.
+const MOST_WATCHED: usize = 1 << 10;
 
 /// The standard cell, in the shape of loom's.
 #[cfg(not(loom))]
@@ -179,9 +180,9 @@ impl Producer {
         let about = (header.len as u64) << 8 | (header.last as u64) << 7 | header.kind as u64;
         cell.flag.store(about << 32 | (header.tag.step as u64) << 16 | number as u16 as u64, Release);
         (channel.cell, channel.byte) = (number, byte);
-        if header.len > CELL_BYTES {
+        if header.len > MOST_WATCHED {
             let (next, _) = channel.next_bytes(header.len);
-            (0..header.len.min(MOST_CLAIMED)).step_by(LINE).for_each(|at| prefetch::for_writing(next.wrapping_add(at)));
+            (0..MOST_WATCHED).step_by(LINE).for_each(|at| prefetch::for_writing(next.wrapping_add(at)));
         }
         true
     }
@@ -192,18 +193,25 @@ impl Producer {
     }
 }
 
-pub(super) struct Consumer(Channel);
+pub(super) struct Consumer {
+    channel: Channel,
+    last_len: usize,
+}
 
 impl Consumer {
     pub fn new(channel: Channel) -> Consumer {
-        Consumer(channel)
+        Consumer { channel, last_len: 0 }
     }
 
     /// Shows the next piece to `take`, if it has come. The piece stays where `take` gives `None`.
     #[inline(always)]
     pub fn take<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
-        let channel = &mut self.0;
+        let channel = &mut self.channel;
         let (cell, number) = (channel.next_cell(), channel.cell.wrapping_add(1));
+        if (CELL_BYTES + 1..=MOST_WATCHED).contains(&self.last_len) {
+            let (next, _) = channel.next_bytes(self.last_len);
+            (0..self.last_len).step_by(LINE).for_each(|at| prefetch::for_reading(next.wrapping_add(at)));
+        }
         let flag = cell.flag.load(Acquire);
         if flag as u16 != number as u16 {
             return None;
@@ -228,7 +236,7 @@ impl Consumer {
             };
             take(Header { tag, kind, last, len }, payload)
         })?;
-        (channel.cell, channel.byte) = (number, byte);
+        (channel.cell, channel.byte, self.last_len) = (number, byte, len);
         channel.credit().store((byte as u64) << 32 | number as u64, Release);
         Some(taken)
     }
