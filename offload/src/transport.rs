@@ -23,6 +23,8 @@ pub struct Traffic {
     pub by_adapter: u64,
     /// Those that the CPU took through a ring or a bounce buffer.
     pub packed_by_cpu: u64,
+    /// Those of pairs that could not connect, and use the host's point-to-point.
+    pub by_host: u64,
 }
 
 enum Peer {
@@ -42,6 +44,7 @@ pub struct Verbs {
     threading: Threading,
     by_adapter: AtomicU64,
     packed_by_cpu: AtomicU64,
+    by_host: AtomicU64,
 }
 
 impl Verbs {
@@ -62,6 +65,7 @@ impl Verbs {
             threading: threading.clone(),
             by_adapter: AtomicU64::new(0),
             packed_by_cpu: AtomicU64::new(0),
+            by_host: AtomicU64::new(0),
         })
     }
 
@@ -71,8 +75,9 @@ impl Verbs {
     }
 
     pub fn traffic(&self) -> Traffic {
-        let [by_adapter, packed_by_cpu] = [&self.by_adapter, &self.packed_by_cpu].map(|it| it.load(Ordering::Relaxed));
-        Traffic { by_adapter, packed_by_cpu }
+        let totals = [&self.by_adapter, &self.packed_by_cpu, &self.by_host];
+        let [by_adapter, packed_by_cpu, by_host] = totals.map(|total| total.load(Ordering::Relaxed));
+        Traffic { by_adapter, packed_by_cpu, by_host }
     }
 
     /// The transport for a call that packs blocks shorter than `min_block`.
@@ -177,7 +182,11 @@ impl<'a> CallTransport<'a> {
 impl Transport for CallTransport<'_> {
     fn poll_send(&self, peer: usize, tag: Tag, message: &mut Outgoing<'_>) -> Poll<Outcome> {
         match ready!(self.verbs.connection(peer, |connection| connection.poll_send(*self, tag, message))) {
-            None => self.verbs.adapter.host.poll_send(peer, tag, message),
+            None => {
+                let outcome = ready!(self.verbs.adapter.host.poll_send(peer, tag, message));
+                self.verbs.by_host.fetch_add(message.sent as u64, Ordering::Relaxed);
+                Poll::Ready(outcome)
+            }
             Some(Ok(false)) => Poll::Pending,
             Some(done) => {
                 message.sent = message.data.len();
@@ -188,7 +197,11 @@ impl Transport for CallTransport<'_> {
 
     fn poll_recv(&self, peer: usize, tag: Tag, message: &mut Incoming<'_>) -> Poll<Outcome> {
         match ready!(self.verbs.connection(peer, |connection| connection.poll_recv(*self, tag, message))) {
-            None => self.verbs.adapter.host.poll_recv(peer, tag, message),
+            None => {
+                let outcome = ready!(self.verbs.adapter.host.poll_recv(peer, tag, message));
+                self.verbs.by_host.fetch_add(message.received as u64, Ordering::Relaxed);
+                Poll::Ready(outcome)
+            }
             Some(Ok(false)) => Poll::Pending,
             Some(Ok(true)) => Poll::Ready(message.finish()),
             Some(Err(error)) => Poll::Ready(Err(self.verbs.fault(peer, error))),

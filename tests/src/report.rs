@@ -30,6 +30,8 @@ pub struct Row {
     pub adapter_bytes: u64,
     #[serde(default)]
     pub packed_bytes: u64,
+    #[serde(default)]
+    pub rerouted_bytes: u64,
 }
 
 impl Report {

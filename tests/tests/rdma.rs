@@ -70,6 +70,7 @@ fn every_entry_point(job: Job, max_bytes: usize, rounds: usize, comms: &str) {
     let report = job.args(arguments).run().report();
     assert_offloaded(&report);
     let moved = total(&report, |row| row.adapter_bytes + row.packed_bytes) / 2;
+    assert_eq!(total(&report, |row| row.rerouted_bytes), 0);
     assert!(moved > 0 && (packets_sent() - before) * 4096 >= moved, "too few packets for {moved} bytes");
 }
 
@@ -228,7 +229,8 @@ fn a_failed_connection_or_registration_is_met_locally() {
     let outcome = job.args(["max_bytes=65536", "rounds=1", "comms=world"]).run();
     outcome.assert_says(&["rank 0 cannot connect to rank 2", "rank 2 cannot connect to rank 1"]);
     assert!(!outcome.stderr.contains("rank 0 cannot connect to rank 1"));
-    assert!(total(&outcome.report(), |row| row.packed_bytes) > 0);
+    let report = outcome.report();
+    assert!(total(&report, |row| row.packed_bytes) > 0 && total(&report, |row| row.rerouted_bytes) > 0);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn each_side_packs_only_if_its_own_blocks_are_short() {
         world.transfer(source.view(), Sink::Store(target.view())).unwrap();
         for (rank, block) in world.ranks.iter().zip([from, to]) {
             let packed_by_cpu = if block < 256 { LEN as u64 } else { 0 };
-            assert_eq!(rank.traffic(), Traffic { by_adapter: LEN as u64 - packed_by_cpu, packed_by_cpu });
+            assert_eq!(rank.traffic(), Traffic { by_adapter: LEN as u64 - packed_by_cpu, packed_by_cpu, by_host: 0 });
         }
     }
 }

@@ -54,6 +54,7 @@ struct Row {
     seconds: f64,
     adapter_bytes: u64,
     packed_bytes: u64,
+    rerouted_bytes: u64,
 }
 
 impl Row {
@@ -77,6 +78,7 @@ impl Row {
             seconds: (totals.nanoseconds / ranks as u64) as f64 / 1e9,
             adapter_bytes: totals.adapter_bytes,
             packed_bytes: totals.packed_bytes,
+            rerouted_bytes: totals.rerouted_bytes,
         }
     }
 }

@@ -29,6 +29,15 @@ pub(super) fn render(report: &Report<'_>) -> String {
     for (reason, detail) in details.into_iter().filter(|(_, detail)| !detail.is_empty()) {
         let _ = write!(text, "\n  {reason}: {detail}");
     }
+    let rerouted: u64 = report.calls.iter().map(|row| row.rerouted_bytes).sum();
+    if rerouted > 0 {
+        // Both ends count a message.
+        let moved = in_bytes(rerouted / 2);
+        let _ = write!(
+            text,
+            "\n  {moved} of the offloaded calls went through the host, between ranks that could not connect"
+        );
+    }
     text
 }
 
@@ -43,12 +52,16 @@ fn cells(row: &Row) -> [String; 9] {
         row.ranks.to_string(),
         row.size_class.clone(),
         row.count.to_string(),
-        scaled(row.bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"]),
+        in_bytes(row.bytes),
         scaled(row.seconds * 1e6, 1000.0, &["us", "ms", "s"]),
         row.path.clone(),
         row.algorithm.clone(),
         row.reason.clone(),
     ]
+}
+
+fn in_bytes(bytes: u64) -> String {
+    scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
 fn scaled(value: f64, step: f64, units: &[&str]) -> String {

@@ -9,12 +9,18 @@ use oxcoll_config::{Collective, Form, format_bytes};
 use oxcoll_offload::{Traffic, Verbs};
 use serde::{Deserialize, Serialize};
 
-/// Reading the clock twice costs a good part of a short call. So once a row has had this many short calls, only one in
-/// `SAMPLE_PERIOD` is timed, and counts for all of them.
-const CALLS_ALL_TIMED: u64 = 256;
-/// A prime, so that it does not fall in with a program's own rhythm.
-const SAMPLE_PERIOD: u64 = 31;
 const MOST_SAMPLED_BYTES: usize = 16 << 10;
+
+/// Reading the clock twice costs more than a short call. So the more of them a row has had, the fewer are timed, and
+/// each of those counts for all since the last. The periods are primes, lest they fall in with a program's own rhythm.
+#[inline(always)]
+fn sample_period(calls: u64) -> u32 {
+    match calls {
+        ..256 => 1,
+        256..2048 => 31,
+        _ => 251,
+    }
+}
 
 /// Sizes up to 64 bytes, 1 KiB, 16 KiB and so on, each class 16 times the last.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,6 +95,7 @@ pub struct Totals {
     pub nanoseconds: u64,
     pub adapter_bytes: u64,
     pub packed_bytes: u64,
+    pub rerouted_bytes: u64,
 }
 
 impl Totals {
@@ -100,7 +107,18 @@ impl Totals {
         nanoseconds: 0,
         adapter_bytes: 0,
         packed_bytes: 0,
+        rerouted_bytes: 0,
     };
+
+    #[inline(always)]
+    fn count(&mut self, bytes: usize, calls: u64) -> u64 {
+        let bytes = bytes as u64;
+        self.calls += calls;
+        self.bytes += calls * bytes;
+        self.least_bytes = self.least_bytes.min(bytes);
+        self.most_bytes = self.most_bytes.max(bytes);
+        self.calls
+    }
 
     pub fn add(&mut self, other: Totals) {
         self.calls += other.calls;
@@ -110,6 +128,7 @@ impl Totals {
         self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
         self.adapter_bytes += other.adapter_bytes;
         self.packed_bytes += other.packed_bytes;
+        self.rerouted_bytes += other.rerouted_bytes;
     }
 }
 
@@ -127,6 +146,8 @@ pub struct Measurement {
 struct Rows {
     numbers: HashMap<RowKey, usize>,
     totals: Vec<Totals>,
+    /// For each row, the short calls since the last one that was timed.
+    untimed: Vec<u32>,
     /// The adapter's traffic that rows have been given. What is new goes to the next offloaded call that ends.
     traffic: Traffic,
 }
@@ -140,9 +161,10 @@ impl Tally {
 
     /// The number of a row, which is made if it is new.
     pub fn row(&self, key: RowKey) -> usize {
-        let Rows { numbers, totals, .. } = &mut *self.0.enter();
+        let Rows { numbers, totals, untimed, .. } = &mut *self.0.enter();
         *numbers.entry(key).or_insert_with(|| {
             totals.push(Totals::NONE);
+            untimed.push(0);
             totals.len() - 1
         })
     }
@@ -150,11 +172,13 @@ impl Tally {
     /// Counts a call, and starts to time it if it is its turn.
     #[inline]
     pub fn begin(&self, row: usize, bytes: usize, offloaded: bool) -> Option<Measurement> {
-        let calls = self.count(row, bytes, 1);
-        let weight = match calls <= CALLS_ALL_TIMED || bytes > MOST_SAMPLED_BYTES || offloaded {
-            true => 1,
-            false => (calls - CALLS_ALL_TIMED).is_multiple_of(SAMPLE_PERIOD).then_some(SAMPLE_PERIOD as u32)?,
-        };
+        let Rows { totals, untimed, .. } = &mut *self.0.enter();
+        let period = sample_period(totals[row].count(bytes, 1));
+        let mut weight = 1;
+        if bytes <= MOST_SAMPLED_BYTES && !offloaded {
+            untimed[row] += 1;
+            weight = (untimed[row] >= period).then(|| std::mem::take(&mut untimed[row]))?;
+        }
         Some(Measurement { row, began: Instant::now(), weight, offloaded })
     }
 
@@ -162,19 +186,14 @@ impl Tally {
     /// Also says how many it may put off next.
     #[inline(never)]
     pub fn begin_last_of(&self, row: usize, bytes: usize, calls: u32) -> (Measurement, u32) {
-        let period = if self.count(row, bytes, calls.into()) < CALLS_ALL_TIMED { 1 } else { SAMPLE_PERIOD as u32 };
+        let period = sample_period(self.count(row, bytes, calls.into()));
         (Measurement { row, began: Instant::now(), weight: calls, offloaded: false }, period)
     }
 
     /// Adds calls to a row, and gives its new number of them.
     #[inline]
     pub fn count(&self, row: usize, bytes: usize, calls: u64) -> u64 {
-        let (totals, bytes) = (&mut self.0.enter().totals[row], bytes as u64);
-        totals.calls += calls;
-        totals.bytes += calls * bytes;
-        totals.least_bytes = totals.least_bytes.min(bytes);
-        totals.most_bytes = totals.most_bytes.max(bytes);
-        totals.calls
+        self.0.enter().totals[row].count(bytes, calls)
     }
 
     #[inline(never)]
@@ -187,6 +206,7 @@ impl Tally {
             let before = std::mem::replace(traffic, verbs.traffic());
             totals.adapter_bytes += traffic.by_adapter - before.by_adapter;
             totals.packed_bytes += traffic.packed_by_cpu - before.packed_by_cpu;
+            totals.rerouted_bytes += traffic.by_host - before.by_host;
         }
     }
 
@@ -200,6 +220,17 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn timed_calls_stand_for_all_the_others() {
+        let tally = Tally::new(&Threading::shared());
+        let reason = Reason::new(oxcoll_coll::select::ReasonCode::Disabled, "");
+        let row = tally.row(RowKey::declined(Collective::Barrier, Form::Blocking, 2, &reason));
+        let weights: Vec<u32> = (0..100_000).filter_map(|_| tally.begin(row, 8, false)).map(|it| it.weight).collect();
+        assert!(weights.len() < 1000 && weights[..255].iter().all(|&weight| weight == 1));
+        assert!((100_000 - 250..=100_000).contains(&weights.iter().sum::<u32>()));
+        assert_eq!(tally.rows()[0].1.calls, 100_000);
+    }
 
     #[test]
     fn a_size_class_ends_at_its_name() {
