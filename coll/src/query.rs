@@ -18,7 +18,7 @@ pub struct Query {
     /// The whole vector of a bcast or a reduction, one block of a gather, scatter, allgather or alltoall, and the total
     /// of an allgatherv. `None` where ranks do not share a size.
     pub bytes: Option<usize>,
-    /// The bytes of one item of the operation; 1 without one.
+    /// The bytes of one item of a built-in operation; otherwise 1.
     pub unit: usize,
     pub op: Option<OpKind>,
 }

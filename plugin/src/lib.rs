@@ -15,6 +15,7 @@ mod replay;
 mod report;
 mod request;
 mod setup;
+mod slot;
 mod subset;
 mod team;
 mod types;

@@ -13,17 +13,15 @@ use crate::abi::OXCOLL_HOST_NO_PROGRESS_HOOK;
 use crate::arguments::Arguments;
 use crate::error::say;
 use crate::report::{RowKey, SizeClass};
+use crate::slot::slot_of;
 use crate::team::Team;
 
-const SLOTS: usize = 32;
+const SLOT_BITS: u32 = 5;
 
-/// What a decision depends on, but for the team and the exact size.
+/// What a decision depends on, but for the team and the exact size: the collective, form, operation, element and size
+/// class, a byte each. There are only so many, which bounds the plans that a world keeps.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Kind {
-    /// The collective, form, operation, element and size class, a byte each.
-    codes: u64,
-    unit: usize,
-}
+struct Kind(u64);
 
 /// How calls of one kind run. The world keeps it for good.
 pub struct Plan {
@@ -81,7 +79,7 @@ impl Plans {
 
 /// The plans that a team has used lately.
 #[derive(Default)]
-pub struct RecentPlans([AtomicPtr<Plan>; SLOTS]);
+pub struct RecentPlans([AtomicPtr<Plan>; 1 << SLOT_BITS]);
 
 impl Plan {
     #[inline(always)]
@@ -95,8 +93,8 @@ impl Plan {
             Some(OpKind::Builtin(op, element)) => (3 + op as u8, element as u8),
         };
         let codes = [call.collective as u8, form as u8, op, element, SizeClass::of(bytes).0, 0, 0, 0];
-        let kind = Kind { codes: u64::from_le_bytes(codes), unit: call.op.map_or(1, |op| op.unit()) };
-        let slot = &team.plans.0[(kind.codes.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize];
+        let kind = Kind(u64::from_le_bytes(codes));
+        let slot = &team.plans.0[slot_of(kind.0, SLOT_BITS)];
         // SAFETY: a slot points to a plan of the team's world, which never drops one.
         let recent = unsafe { slot.load(Ordering::Acquire).as_ref() };
         recent.filter(|plan| plan.kind == kind && plan.covers(bytes)).unwrap_or_else(|| {
@@ -170,7 +168,7 @@ fn query(team: &Team, form: Form, arguments: &Arguments) -> Query {
         nodes: team.shape.nodes(),
         consecutive: team.shape.consecutive(),
         bytes: shared_bytes(team, arguments),
-        unit: arguments.call.op.map_or(1, |op| op.unit()),
+        unit: arguments.call.op.filter(|op| op.as_builtin().is_some()).map_or(1, |op| op.unit()),
         op: arguments.call.op.map(OpKind::of),
     }
 }

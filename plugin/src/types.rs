@@ -11,6 +11,7 @@ use crate::abi::OXCOLL_ERR_TYPE;
 use crate::check::Signature;
 use crate::error::{Result, refuse};
 use crate::host::{Host, Watch};
+use crate::slot::slot_of;
 
 const SLOT_BITS: u32 = 8;
 /// No predefined type has more bytes.
@@ -88,7 +89,7 @@ impl Types {
 
     #[inline]
     fn slot(&self, handle: usize) -> &AtomicPtr<Type> {
-        &self.slots[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize]
+        &self.slots[slot_of(handle as u64, SLOT_BITS)]
     }
 
     /// The type, if it is a predefined one that has been used lately.

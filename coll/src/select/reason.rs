@@ -60,8 +60,6 @@ reason_codes! {
         "`OXCOLL_ENABLE=0` is set on at least one rank."
     CollectiveExcluded "collective-excluded" "host"
         "`OXCOLL_COLLECTIVES`, or one of HCOLL's variables in its place, leaves this call out."
-    NestedCall "nested-call" "host"
-        "The host made this call itself, inside a collective that it was already running."
     ForeignProcess "foreign-process" "host"
         "The communicator holds a process from another job, as after `MPI_Comm_spawn` or `MPI_Comm_connect`."
     UnsupportedOperation "unsupported-operation" "host"

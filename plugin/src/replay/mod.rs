@@ -3,12 +3,14 @@
 //! Reading arguments and stepping through an algorithm cost more than such a call's messages do. A script sends the
 //! same messages as its algorithm, so each rank decides for itself whether it uses one.
 
+mod key;
 mod record;
 mod script;
 
 use std::sync::Arc;
 use std::task::Poll;
 
+use key::{Arrays, Key};
 use oxcoll_coll::{Entered, Exclusive, Root, Threading};
 use oxcoll_config::Form;
 pub use script::{Playing, Scratch, Script};
@@ -19,56 +21,27 @@ use crate::check::Check;
 use crate::error::Result;
 use crate::plan::{Plan, Route};
 use crate::report::Measurement;
-use crate::request::Sequence;
+use crate::request::{Sequence, Sequences};
 use crate::team::Team;
 use crate::world::World;
 
 const SLOT_BITS: u32 = 8;
 
-/// All of a call but its addresses, of which it has only what makes them wrong.
-#[derive(Clone, Copy, Default)]
-struct Key([u64; 7]);
-
-impl Key {
-    #[inline(always)]
-    fn of(team: &Team, raw: &oxcoll_call, form: Form) -> Key {
-        let (send, recv) = (&raw.send, &raw.recv);
-        let addresses = [send.address.is_null(), recv.address.is_null(), send.address == recv.address];
-        Key([
-            addresses.into_iter().fold(team.serial * 4 + form as u64, |key, bit| key * 2 + u64::from(bit)),
-            u64::from(raw.flags) << 32 | u64::from(raw.collective),
-            u64::from(raw.op) << 32 | u64::from(raw.root as u32),
-            send.count as u64,
-            send.datatype as u64,
-            recv.count as u64,
-            recv.datatype as u64,
-        ])
-    }
-
-    #[inline(always)]
-    fn is(&self, other: &Key) -> bool {
-        self.0.iter().zip(other.0).all(|(&word, other)| word == other)
-    }
-
-    #[inline(always)]
-    fn slot(&self) -> usize {
-        let mixed = self.0.iter().fold(0u64, |mixed, &word| mixed.rotate_left(9) ^ word);
-        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    /// Seen once. Recording waits for the second time, so that calls which never come again do not pay for it.
-    /// A persistent call is made to come again.
-    Seen,
+    /// Recording waits for the call to come again, and this many times more, so that calls which never do don't pay for
+    /// it. A persistent call is made to come again.
+    Seen(u8),
     Recorded,
     Unfit,
 }
 
 struct Slot {
     key: Key,
+    arrays: Arrays,
     stage: Stage,
+    /// Doubles whenever a recording is wasted because the arrays have changed.
+    doubt: u8,
     /// Shared with the requests that play it.
     script: Arc<Script>,
     /// Blocking calls that the report has not heard of yet, and at how many it does.
@@ -77,6 +50,29 @@ struct Slot {
 }
 
 impl Slot {
+    /// Makes the slot this call's, and says whether the call has come often enough to be recorded.
+    ///
+    /// # Safety
+    /// `lens` is the call's, and its arrays are what MPI says they are.
+    unsafe fn sees(&mut self, world: &World, key: Key, raw: &oxcoll_call, lens: [u16; 6]) -> bool {
+        let has_key = self.key.is(&key);
+        // SAFETY: as the caller promises.
+        if has_key && unsafe { self.arrays.are_those_of(raw) } {
+            let Stage::Seen(more) = &mut self.stage else { return false };
+            return std::mem::replace(more, more.saturating_sub(1)) == 0;
+        }
+        self.tally(world);
+        self.doubt = match self.stage {
+            _ if !has_key => 0,
+            Stage::Seen(_) => self.doubt,
+            Stage::Recorded | Stage::Unfit => self.doubt << 1 | 1,
+        };
+        (self.key, self.stage) = (key, Stage::Seen(self.doubt));
+        // SAFETY: as the caller promises.
+        unsafe { self.arrays.keep(raw, lens) };
+        false
+    }
+
     #[inline(always)]
     fn measure(&mut self, world: &World) -> Option<Measurement> {
         let (row, bytes) = self.script.counted?;
@@ -102,7 +98,9 @@ impl Scripts {
     pub fn new(threading: &Threading) -> Scripts {
         let slot = || Slot {
             key: Key::default(),
+            arrays: Arrays::empty(),
             stage: Stage::Unfit,
+            doubt: 0,
             script: Arc::new(Script::empty()),
             untallied: 0,
             period: 1,
@@ -110,24 +108,34 @@ impl Scripts {
         Scripts(Box::new(std::array::from_fn(|_| Exclusive::new(slot(), threading))))
     }
 
+    /// # Safety
+    /// The call's arrays are null or what MPI says they are.
     #[inline(always)]
-    fn recorded(&self, key: Key) -> Option<Entered<'_, Slot>> {
-        self.0[key.slot()].try_enter().filter(|slot| slot.stage == Stage::Recorded && slot.key.is(&key))
+    unsafe fn recorded(&self, team: &Team, raw: &oxcoll_call, form: Form) -> Option<Entered<'_, Slot>> {
+        let key = Key::of(team, raw, form);
+        let slot = self.0[key.slot(raw, SLOT_BITS)].try_enter()?;
+        // SAFETY: the keys are equal.
+        (slot.stage == Stage::Recorded && slot.key.is(&key) && unsafe { slot.arrays.are_those_of(raw) }).then_some(slot)
     }
 
     /// The script for a request.
+    ///
+    /// # Safety
+    /// The call's arrays are what MPI says they are.
     #[inline]
-    pub fn find(&self, team: &Team, raw: &oxcoll_call, form: Form) -> Option<Arc<Script>> {
-        self.recorded(Key::of(team, raw, form)).map(|slot| slot.script.clone())
+    pub unsafe fn find(&self, team: &Team, raw: &oxcoll_call, form: Form) -> Option<Arc<Script>> {
+        // SAFETY: as the caller promises.
+        unsafe { self.recorded(team, raw, form) }.map(|slot| slot.script.clone())
     }
 
     /// Runs a blocking call, if it has a script.
     ///
     /// # Safety
-    /// The call's buffers are what MPI says they are.
+    /// The call's arrays and buffers are what MPI says they are.
     #[inline(always)]
     pub unsafe fn play(&self, team: &Team, raw: &oxcoll_call) -> Option<Result<()>> {
-        let (world, mut slot) = (&*team.world, self.recorded(Key::of(team, raw, Form::Blocking))?);
+        // SAFETY: as the caller promises.
+        let (world, mut slot) = (&*team.world, unsafe { self.recorded(team, raw, Form::Blocking) }?);
         let (memory, mut scratch, mut idle_polls) = (world.shared_memory.as_ref()?, Scratch::new(), 0);
         let mut wait = || {
             idle_polls = world.idle(idle_polls, false);
@@ -140,9 +148,9 @@ impl Scripts {
             return Some(Err(error));
         }
         let measurement = slot.measure(world);
-        // SAFETY: the keys are equal, and all that it uses outlives this function.
-        let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id, Sequence::BLOCKING_NUMBER) };
-        playing.advance(&slot.script, memory, wait);
+        // SAFETY: the keys and arrays are equal, and all that it uses outlives this function.
+        let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id) };
+        playing.advance(&slot.script, memory, const { &Sequence::BLOCKING }, wait);
         world.record(measurement);
         Some(playing.rewind().map_err(Into::into))
     }
@@ -162,18 +170,20 @@ impl Scripts {
         // A derived type's handle may come to mean another type, and a user's operation has no fixed kernel.
         let is_plain = !held.has_extras() && !plan.paths.adapter && arguments.call.root != Root::Absent;
         let (true, Route::Run(choice)) = (is_plain, &plan.route) else { return };
-        let Some(mut slot) = self.0[key.slot()].try_enter() else { return };
-        let is_new = !slot.key.is(&key);
-        if is_new {
-            slot.tally(&team.world);
-            (slot.key, slot.stage) = (key, Stage::Seen);
-        }
-        if slot.stage == Stage::Seen && (!is_new || form == Form::Persistent) {
+        let Some(lens) = Arrays::lens(raw, &arguments.call) else { return };
+        let Some(mut slot) = self.0[key.slot(raw, SLOT_BITS)].try_enter() else { return };
+        // SAFETY: as the caller promises.
+        let is_due = unsafe { slot.sees(&team.world, key, raw, lens) };
+        if is_due || form == Form::Persistent && matches!(slot.stage, Stage::Seen(_)) {
             let script = Arc::make_mut(&mut slot.script);
             script.counted = plan.row.map(|row| (row, arguments.counted_bytes()));
             // SAFETY: as the caller promises.
             script.check =
                 team.world.settings.check.then(|| unsafe { Check::new(team, raw, &arguments.call) }).flatten();
+            script.counting_edges = match form {
+                Form::Blocking => None,
+                _ => Sequences::counting_edges(&team.shape, &arguments.call),
+            };
             let can_check = script.check.as_ref().is_none_or(|check| check.fits_on_node(team));
             let recorded = can_check && record::record(team, choice, raw, &arguments.call, script).is_some();
             slot.stage = if recorded { Stage::Recorded } else { Stage::Unfit };

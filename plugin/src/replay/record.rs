@@ -29,23 +29,24 @@ pub(super) fn record(
     let Script { moves, op, uses_scratch, .. } = script;
     *op = call.op.copied();
     let longest = team.world.shared_memory.as_ref()?.most_short_bytes();
-    let span = |blocks| if let Blocks::Even { all, .. } = blocks { Some(all.span()) } else { None };
-    let (send, recv) = (span(call.send)?, span(call.recv)?);
+    let (send, recv) = (span(call.send), span(call.recv));
     // A bcast has its one buffer in `send`; in place, a call has the one that the flag does not stand for.
     let both = if send.len() >= recv.len() { send.clone() } else { recv.clone() };
     let (send, recv) = match call.in_place {
         true if raw.flags & OXCOLL_CALL_SEND_IN_PLACE != 0 => (0..0, both),
         _ if call.in_place || call.collective == Collective::Bcast => (both, 0..0),
+        // Blocks may alternate in one array, as a halo's do. The key has whether the two addresses are one.
+        _ if raw.send.address == raw.recv.address && matches!(call.recv, Blocks::Listed(_)) => (send, recv),
         _ if send.start < recv.end && recv.start < send.end => return None,
         _ => (send, recv),
     };
-    let starts_at = |span: &Range<usize>, buffer: oxcoll_buffer| span.is_empty() || span.start == buffer.address.addr();
-    if !starts_at(&send, raw.send) || !starts_at(&recv, raw.recv) {
-        return None;
-    }
     let mut scratch = Scratch::new();
     let scratch = scratch.address().addr();
-    let buffers = [(Buffer::Send, send), (Buffer::Recv, recv), (Buffer::Scratch, scratch..scratch + SCRATCH_BYTES)];
+    let buffers = [
+        Extent { buffer: Buffer::Send, address: raw.send.address.addr(), span: send },
+        Extent { buffer: Buffer::Recv, address: raw.recv.address.addr(), span: recv },
+        Extent { buffer: Buffer::Scratch, address: scratch, span: scratch..scratch + SCRATCH_BYTES },
+    ];
 
     let mut run = |last_of_round| {
         moves.clear();
@@ -65,9 +66,26 @@ pub(super) fn record(
     (0..widest_round).rev().filter(|_| widest_round > 1).try_for_each(|last_of_round| run(last_of_round).map(drop))
 }
 
+/// From the first byte of the blocks to their last.
+fn span(blocks: Blocks<'_>) -> Range<usize> {
+    match blocks {
+        Blocks::Even { all, .. } => all.span(),
+        Blocks::Listed(views) => (views.iter().filter(|view| !view.is_empty()).map(View::span))
+            .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))
+            .unwrap_or_default(),
+    }
+}
+
+/// The bytes that the call has in one buffer, and the address from which a script counts them.
+struct Extent {
+    buffer: Buffer,
+    address: usize,
+    span: Range<usize>,
+}
+
 struct Recorder<'r> {
     team: &'r Team,
-    buffers: &'r [(Buffer, Range<usize>); 3],
+    buffers: &'r [Extent; 3],
     longest: usize,
     state: RefCell<State<'r>>,
 }
@@ -118,14 +136,13 @@ impl Recorder<'_> {
             return Some(Position { buffer: Buffer::Scratch, offset: 0 });
         }
         let start = view.as_contiguous()?.addr();
-        let (buffer, span) =
-            self.buffers.iter().find(|(_, span)| span.start <= start && start + view.len() <= span.end)?;
-        Some(Position { buffer: *buffer, offset: (start - span.start).try_into().ok()? })
+        let extent = self.buffers.iter().find(|it| it.span.start <= start && start + view.len() <= it.span.end)?;
+        Some(Position { buffer: extent.buffer, offset: (start.wrapping_sub(extent.address) as isize).try_into().ok()? })
     }
 
     fn peer(&self, rank: usize, step: u16) -> Option<Peer> {
         let node_rank = Some(self.team.node_ranks[rank]).filter(|&rank| rank != ELSEWHERE)?;
-        Some(Peer { node_rank: node_rank.try_into().ok()?, step })
+        Some(Peer { rank: rank as u32, node_rank: node_rank.try_into().ok()?, step })
     }
 
     fn note(&self, len: usize, next: impl FnOnce() -> Option<Move>) {
@@ -199,7 +216,7 @@ impl Link for Recorder<'_> {
 
     fn take_scratch(&self, len: usize) -> Option<NonNull<u8>> {
         let state = &mut *self.state.borrow_mut();
-        let start = self.buffers[Buffer::Scratch as usize].1.start + state.scratch_used;
+        let start = self.buffers[Buffer::Scratch as usize].address + state.scratch_used;
         state.scratch_used += len.next_multiple_of(64);
         state.fits &= state.scratch_used <= SCRATCH_BYTES;
         NonNull::new(std::ptr::without_provenance_mut(start))

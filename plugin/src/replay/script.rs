@@ -10,6 +10,7 @@ use oxcoll_ops::Reduction;
 
 use crate::abi::oxcoll_call;
 use crate::check::Check;
+use crate::request::{Direction, Sequence, Way};
 
 pub(super) const MOST_MOVES: usize = 48;
 pub(super) const SCRATCH_BYTES: usize = 3 << 10;
@@ -37,11 +38,12 @@ pub(super) enum Buffer {
 #[derive(Clone, Copy)]
 pub(super) struct Position {
     pub buffer: Buffer,
-    pub offset: u16,
+    pub offset: i32,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Peer {
+    pub rank: u32,
     pub node_rank: u16,
     pub step: u16,
 }
@@ -62,6 +64,8 @@ pub struct Script {
     /// The report's row, and the bytes that a call adds to it.
     pub counted: Option<(usize, usize)>,
     pub check: Option<Check>,
+    /// Only a request is counted.
+    pub counting_edges: Option<Vec<Way>>,
     /// Each with its length in bytes.
     pub(super) moves: Vec<(Move, u16)>,
     pub(super) op: Option<Reduction<'static>>,
@@ -71,7 +75,6 @@ pub struct Script {
 pub struct Playing {
     buffers: [*mut u8; 3],
     team: u32,
-    sequence: u32,
     next: usize,
     /// A message that was not next in its channel, or is not of the expected length.
     unusual: Option<Box<Incoming<'static>>>,
@@ -83,9 +86,9 @@ impl Playing {
     /// It plays only a script that was recorded from `raw`, but for the addresses of its buffers. Those, the script and
     /// `scratch`, if the script uses it, stay valid while it does.
     #[inline(always)]
-    pub unsafe fn new(raw: &oxcoll_call, scratch: *mut u8, team: u32, sequence: u32) -> Playing {
+    pub unsafe fn new(raw: &oxcoll_call, scratch: *mut u8, team: u32) -> Playing {
         let buffers = [raw.send.address.cast(), raw.recv.address.cast(), scratch];
-        Playing { buffers, team, sequence, next: 0, unusual: None, fault: None }
+        Playing { buffers, team, next: 0, unusual: None, fault: None }
     }
 
     pub fn moves_made(&self) -> usize {
@@ -101,16 +104,23 @@ impl Playing {
 
     /// Makes moves until the script has ended, or has to wait and `keep_trying` says no.
     #[inline(always)]
-    pub fn advance(&mut self, script: &Script, memory: &SharedMemory, mut keep_trying: impl FnMut() -> bool) -> bool {
+    pub fn advance(
+        &mut self,
+        script: &Script,
+        memory: &SharedMemory,
+        sequence: &Sequence,
+        mut keep_trying: impl FnMut() -> bool,
+    ) -> bool {
         while let Some((next, len)) = script.moves.get(self.next) {
-            let (len, buffers, team, sequence) = (usize::from(*len), &self.buffers, self.team, self.sequence);
-            let tag = |peer: &Peer| Tag { team, sequence, step: peer.step };
-            let address = |at: &Position| buffers[at.buffer as usize].wrapping_add(at.offset.into());
+            let (len, buffers, team) = (usize::from(*len), &self.buffers, self.team);
+            let tag =
+                |peer: &Peer, way| Tag { team, sequence: sequence.with(peer.rank as usize, way), step: peer.step };
+            let address = |at: &Position| buffers[at.buffer as usize].wrapping_offset(at.offset as isize);
             // SAFETY: the recorded call used these bytes of its buffers in this way, and scratch only after filling it.
             let view = |at: &Position| unsafe { View::contiguous(address(at), len) };
             let sink = match next {
                 Move::Send { peer, from } => {
-                    while !memory.send_short(peer.node_rank.into(), tag(peer), view(from)) {
+                    while !memory.send_short(peer.node_rank.into(), tag(peer, Direction::To), view(from)) {
                         script.make_room_for_peers(memory);
                         if !keep_trying() {
                             return false;
@@ -137,7 +147,7 @@ impl Playing {
                     Some(((with, arriving), op)) => Sink::Reduce { into: view(into), with: view(with), op, arriving },
                     None => Sink::Store(view(into)),
                 };
-                let (peer, tag) = (peer.node_rank.into(), tag(peer));
+                let (peer, tag) = (peer.node_rank.into(), tag(peer, Direction::From));
                 loop {
                     let arrival = match self.unusual {
                         None => memory.recv_short(
@@ -195,7 +205,7 @@ fn receive_unusual(
 impl Script {
     pub(super) fn empty() -> Script {
         let moves = Vec::with_capacity(MOST_MOVES);
-        Script { uses_scratch: false, counted: None, check: None, moves, op: None }
+        Script { uses_scratch: false, counted: None, check: None, counting_edges: None, moves, op: None }
     }
 
     /// While its send waited, the algorithm would have been receiving, and a peer's send may be waiting for that.

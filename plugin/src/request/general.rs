@@ -76,16 +76,18 @@ impl General {
         if arguments.call.root == Root::Absent {
             return Ok(Prepared::NothingToMove);
         }
-        if let Some(scripts) =
-            team.world.scripts.as_ref().filter(|_| !Sequences::count_by_edge(&team.shape, collective))
-        {
+        if let Some(scripts) = &team.world.scripts {
             // SAFETY: the arguments have just been read from `raw`.
-            unsafe { scripts.notice(team, raw, form, (&arguments, &this.held), plan) };
-            if let Some(script) = scripts.find(team, raw, form) {
+            let script = unsafe {
+                scripts.notice(team, raw, form, (&arguments, &this.held), plan);
+                scripts.find(team, raw, form)
+            };
+            if let Some(script) = script {
                 return Ok(Prepared::Scripted(script));
             }
         }
-        this.sequence = team.sequences.enter().next(&team.shape, form, &arguments.call);
+        let edges = Sequences::counting_edges(&team.shape, &arguments.call);
+        this.sequence = team.sequences.enter().next(form, edges.as_deref());
         if form == Form::Persistent && plan.paths.adapter {
             // SAFETY: a persistent request's buffers and types last as long as it does.
             this.persistent = Some(unsafe { Persistent::new(&arguments.call) });

@@ -17,7 +17,7 @@ pub use helper::HostThreadsOnly;
 use oxcoll_config::{Collective, Form};
 pub use pending::Pending;
 use scripted::Scripted;
-pub use sequence::{Direction, Sequence, Sequences};
+pub use sequence::{Direction, Sequence, Sequences, Way};
 
 use crate::abi::*;
 use crate::arguments::collective_of;
@@ -70,7 +70,8 @@ impl Request {
     #[inline]
     pub unsafe fn new(team: &Arc<Team>, raw: &oxcoll_call, form: Form, cookie: *mut c_void) -> Result<Option<Request>> {
         let collective = collective_of(raw)?;
-        let script = team.world.scripts.as_ref().and_then(|scripts| scripts.find(team, raw, form));
+        // SAFETY: as the caller promises.
+        let script = team.world.scripts.as_ref().and_then(|scripts| unsafe { scripts.find(team, raw, form) });
         // SAFETY: as the caller promises, and the request keeps the team.
         let body = unsafe {
             match script {

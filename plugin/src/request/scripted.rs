@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use oxcoll_config::Form;
 
-use super::Turn;
+use super::{Sequence, Turn};
 use crate::abi::oxcoll_call;
 use crate::check::Checking;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::team::Team;
 
 pub(super) struct Scripted {
     playing: Playing,
-    sequence: u32,
+    sequence: Sequence,
     checking: Option<Checking>,
     mismatch: Option<Error>,
     script: Arc<Script>,
@@ -29,15 +29,15 @@ impl Scripted {
     pub unsafe fn new(team: &Team, raw: &oxcoll_call, form: Form, script: Arc<Script>) -> Scripted {
         let mut scratch = script.uses_scratch.then(|| Box::new(Scratch::new()));
         let address = scratch.as_mut().map_or(std::ptr::null_mut(), |scratch| scratch.address());
-        let sequence = team.sequences.enter().next_of_team(form);
+        let sequence = team.sequences.enter().next(form, script.counting_edges.as_deref());
         // SAFETY: as the caller promises, and the request keeps the script and the scratch.
-        let playing = unsafe { Playing::new(raw, address, team.id, sequence) };
+        let playing = unsafe { Playing::new(raw, address, team.id) };
         Scripted { playing, sequence, checking: None, mismatch: None, script, _scratch: scratch }
     }
 
     #[inline]
     pub fn begin(&mut self, team: &Team) -> Option<Measurement> {
-        self.checking = self.script.check.as_ref().map(|check| check.begin_on_node(team, self.sequence));
+        self.checking = self.script.check.as_ref().map(|check| check.begin_on_node(team, self.sequence.number));
         self.script.counted.and_then(|(row, bytes)| team.world.tally.as_ref()?.begin(row, bytes, false))
     }
 
@@ -53,7 +53,7 @@ impl Scripted {
             }
         }
         let before = self.playing.moves_made();
-        match self.playing.advance(&self.script, memory, || false) {
+        match self.playing.advance(&self.script, memory, &self.sequence, || false) {
             true => Turn::Ended,
             false if self.playing.moves_made() > before => Turn::Moved,
             false => Turn::Idle,

@@ -3,24 +3,27 @@
 //! Blocking calls follow each other, and share one number. The other two forms count apart from them and from each
 //! other, because a host may start calls of its own between the user's in a different place on each rank.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use oxcoll_coll::{Call, Edge, Root, Shape};
 use oxcoll_config::{Collective, Form};
 
 const COUNT_BITS: u32 = 29;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
     To,
     From,
 }
 
+/// A peer's rank, and whether data goes to it or comes from it.
+pub type Way = (usize, Direction);
+
 /// The `Tag::sequence` of one call's messages.
 pub struct Sequence {
     pub number: u32,
     /// Sorted. Empty unless the call is counted for each edge.
-    edges: Vec<((usize, Direction), u32)>,
+    edges: Vec<(Way, u32)>,
 }
 
 impl Sequence {
@@ -43,32 +46,39 @@ impl Sequence {
 #[derive(Default)]
 pub struct Sequences {
     calls: [u32; 3],
-    edges: HashMap<(Form, usize, Direction), u32>,
+    /// For each form.
+    edges: BTreeMap<Way, [u32; 3]>,
 }
 
 impl Sequences {
+    /// The edges that count the call, sorted; `None` where the whole team does.
+    ///
     /// A host may keep a rank with nothing to move out of a neighbour call, or of a rooted call on an
     /// intercommunicator. So in those, only the two ends of an edge that carries data count the call.
-    pub fn count_by_edge(shape: &Shape, collective: Collective) -> bool {
-        collective.is_neighbor() || shape.is_inter() && collective.is_rooted()
-    }
-
-    /// The number of a call that is not counted by edge.
-    #[inline]
-    pub fn next_of_team(&mut self, form: Form) -> u32 {
-        advance(form as u32, &mut self.calls[form as usize])
-    }
-
-    pub fn next(&mut self, shape: &Shape, form: Form, call: &Call<'_>) -> Sequence {
-        if !Sequences::count_by_edge(shape, call.collective) {
-            return Sequence { number: self.next_of_team(form), edges: Vec::new() };
-        }
-        let mut used = if shape.is_inter() { rooted_edges(shape, call) } else { neighbor_edges(shape, call) };
+    pub fn counting_edges(shape: &Shape, call: &Call<'_>) -> Option<Vec<Way>> {
+        let mut used = match call.collective {
+            collective if collective.is_neighbor() => neighbor_edges(shape, call),
+            collective if collective.is_rooted() && shape.is_inter() => rooted_edges(shape, call),
+            _ => return None,
+        };
         used.sort_unstable();
         used.dedup();
+        Some(used)
+    }
+
+    #[inline]
+    pub fn next(&mut self, form: Form, counting_edges: Option<&[Way]>) -> Sequence {
+        match counting_edges {
+            None => Sequence { number: advance(form as u32, &mut self.calls[form as usize]), edges: Vec::new() },
+            Some(edges) => self.next_by_edge(form, edges),
+        }
+    }
+
+    #[inline(never)]
+    fn next_by_edge(&mut self, form: Form, edges: &[Way]) -> Sequence {
         let lane = 4 + form as u32;
-        let count = |(peer, way)| ((peer, way), advance(lane, self.edges.entry((form, peer, way)).or_default()));
-        Sequence { number: lane << COUNT_BITS, edges: used.into_iter().map(count).collect() }
+        let count = |&edge: &Way| (edge, advance(lane, &mut self.edges.entry(edge).or_default()[form as usize]));
+        Sequence { number: lane << COUNT_BITS, edges: edges.iter().map(count).collect() }
     }
 }
 
@@ -77,7 +87,7 @@ fn advance(lane: u32, count: &mut u32) -> u32 {
     lane << COUNT_BITS | *count
 }
 
-fn neighbor_edges(shape: &Shape, call: &Call<'_>) -> Vec<(usize, Direction)> {
+fn neighbor_edges(shape: &Shape, call: &Call<'_>) -> Vec<Way> {
     let Some(neighbors) = shape.neighbors() else { return Vec::new() };
     let sends_one_block = matches!(call.collective, Collective::NeighborAllgather | Collective::NeighborAllgatherv);
     let to = |(slot, edge): (usize, &Edge)| {
@@ -91,7 +101,7 @@ fn neighbor_edges(shape: &Shape, call: &Call<'_>) -> Vec<(usize, Direction)> {
     destinations.chain(neighbors.sources.iter().enumerate().filter_map(from)).collect()
 }
 
-fn rooted_edges(shape: &Shape, call: &Call<'_>) -> Vec<(usize, Direction)> {
+fn rooted_edges(shape: &Shape, call: &Call<'_>) -> Vec<Way> {
     use Collective::*;
     let (ranks, is_root) = match call.root {
         Root::Here => (0..shape.remote_size(), true),
