@@ -91,6 +91,32 @@ static void allreduce_scratch_is_bounded(MPI_Comm comm, int rank, int size) {
     free(sums);
 }
 
+static void keep_the_later(void *earlier, void *later, int *count, MPI_Datatype *type) {
+    (void)earlier, (void)later, (void)count, (void)type;
+}
+
+static void ever_new_sizes_of_an_item_take_no_memory(MPI_Comm comm, int rank, int size) {
+    enum { SIZES = 6000 };
+    static int values[SIZES];
+    MPI_Op op;
+    MPI_Op_create(keep_the_later, false, &op);
+    long before = 0;
+    /* Falling, so that pools are at their fullest early. */
+    for (int ints = SIZES; ints > 0; ints--) {
+        if (ints == SIZES - 100) before = usage_now().heap_bytes;
+        MPI_Datatype item;
+        MPI_Type_contiguous(ints, MPI_INT, &item);
+        MPI_Type_commit(&item);
+        values[ints - 1] = rank;
+        MPI_Allreduce(MPI_IN_PLACE, values, 1, item, op, comm);
+        CHECK_EQUAL(values[ints - 1], size - 1);
+        MPI_Type_free(&item);
+    }
+    long growth = usage_now().heap_bytes - before;
+    CHECK(growth < 512 << 10, "the heap grew by %ld bytes", growth);
+    MPI_Op_free(&op);
+}
+
 static void buffers_past_two_gib(MPI_Comm comm, int rank, int size) {
     enum { COUNT = (1 << 29) + 3 };
     void *memory = allocate(COUNT, sizeof(int));
@@ -115,7 +141,8 @@ static void buffers_past_two_gib(MPI_Comm comm, int rank, int size) {
 int main(int argc, char **argv) {
     test_begin(argc, argv);
     const Part parts[] = {PART(warm_blocking_calls_allocate_nothing, 0), PART(print_shared_memory, 0),
-                          PART(allreduce_scratch_is_bounded, 0), PART(buffers_past_two_gib, 0)};
+                          PART(allreduce_scratch_is_bounded, 0), PART(buffers_past_two_gib, 0),
+                          PART(ever_new_sizes_of_an_item_take_no_memory, 0)};
     run_parts(parts, LENGTH(parts));
     return test_end();
 }

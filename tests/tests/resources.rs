@@ -46,6 +46,13 @@ fn communicators_that_come_and_go_leave_nothing() {
     }
 }
 
+#[test]
+fn types_that_come_and_go_leave_nothing() {
+    for host in hosts() {
+        host.job("resources", 3).arg("parts=ever_new_sizes_of_an_item_take_no_memory").run_served();
+    }
+}
+
 fn check_allreduce_scratch(bytes: usize) {
     for host in hosts() {
         for ranks in [2, 3] {

@@ -66,6 +66,12 @@ impl Claim {
         Claim { rank: ranks as u32, collective, op, root: (ranks >> 32) as u32, data }
     }
 
+    /// Whether two claims, as bytes, differ in nothing but whose they are.
+    #[inline(always)]
+    pub fn are_copies(first: &[u8; Self::BYTES], second: &[u8; Self::BYTES]) -> bool {
+        first[size_of::<u32>()..] == second[size_of::<u32>()..]
+    }
+
     pub fn matches(&self, other: &Claim) -> bool {
         (self.collective, self.op, self.root) == (other.collective, other.op, other.root)
             && self.data.matches(other.data)

@@ -24,6 +24,7 @@ use crate::team::Team;
 pub struct Check {
     /// Two claims that match unless this rank's own two buffers do not.
     own: [Claim; 2],
+    own_bytes: [[u8; Claim::BYTES]; 2],
     /// Where blocks have sizes of their own: what this rank sends to each rank, and what it expects from it.
     blocks: Vec<[Data; 2]>,
 }
@@ -70,7 +71,8 @@ impl Check {
         let op = if collective.is_reduction() { raw.op as u8 } else { 0 };
         let claim = |data| Claim { rank: rank as u32, collective: collective as u8, op, root: root as u32, data };
         let blocks = if is_listed { (0..team.shape.size()).map(edge).collect() } else { Vec::new() };
-        Some(Check { own: shared.map(claim), blocks })
+        let own = shared.map(claim);
+        Some(Check { own, own_bytes: own.map(Claim::to_bytes), blocks })
     }
 
     /// Gives an error on all ranks, or on none.
