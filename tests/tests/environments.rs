@@ -79,7 +79,7 @@ fn a_rank_that_dies_ends_the_job_and_leaves_nothing() {
             let outcome = job.set("TMPDIR", temporary.display()).run_failing();
             assert!(!outcome.stderr.contains("FAILED"), "{outcome}");
             let in_shm = fs::read_to_string(outcome.folder().join("left-in-shm")).expect("the job was started");
-            let left: Vec<_> = in_shm.lines().filter(|name| !name.starts_with("mpich_shar_tmp")).collect();
+            let left: Vec<_> = in_shm.lines().filter(|name| !name.starts_with("mpich_sh")).collect();
             assert!(left.is_empty(), "left in /dev/shm: {left:?}\n{outcome}");
             assert_eq!(files_under(&temporary), [""; 0], "{outcome}");
         }

@@ -120,6 +120,16 @@ impl Job {
         for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.is_static)) {
             warnings.push(format!("{} is linked statically, so it cannot load oxcoll", program.display()));
         }
+        if self.launcher == LauncherKind::OpenMpi
+            && self.glue.via == Via::Pmpi
+            && open_mpi::drops_exports_on_spawn(&self.glue.mpi)
+        {
+            for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.spawns)) {
+                let (program, variable) = (program.display(), open_mpi::INHERIT);
+                warnings
+                    .push(format!("processes that {program} spawns run without oxcoll, unless {variable}=1 is set"));
+            }
+        }
         if self.glue.via == Via::Component && mca::Parameters::new(&self.glue.mpi, &line).excludes_us() {
             warnings.push("the MCA parameter coll excludes oxcoll, so the job runs without it".into());
         }

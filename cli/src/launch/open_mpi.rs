@@ -14,6 +14,17 @@ use crate::mpi::Installation;
 
 const ENV_LIST: [&str; 1] = ["mca_base_env_list"];
 
+/// Spawned processes then get their parent's exports, but also its mapping and binding, so it is the user's to set.
+pub const INHERIT: &str = "PRTE_MCA_rmaps_default_inherit";
+
+fn is_5_or_later(mpi: &Installation) -> bool {
+    !mpi.version.starts_with(['2', '3', '4'])
+}
+
+pub fn drops_exports_on_spawn(mpi: &Installation) -> bool {
+    is_5_or_later(mpi) && std::env::var_os(INHERIT).is_none()
+}
+
 pub fn forward(
     mpi: &Installation,
     line: &mut Line,
@@ -43,7 +54,7 @@ pub fn forward(
         return Ok(());
     }
     // From Open MPI 5 on, the first program's exports hold for the others too.
-    let shares_exports = !mpi.version.starts_with(['2', '3', '4']);
+    let shares_exports = is_5_or_later(mpi);
     let mut shared = Vec::new();
     for (index, part) in line.parts.iter_mut().enumerate() {
         export(part, variables, additions, &shared);

@@ -14,6 +14,8 @@ use crate::files;
 pub struct Linkage {
     /// The loader preloads nothing into such a program.
     pub is_static: bool,
+    /// Whether it calls `MPI_Comm_spawn` itself, from C or Fortran.
+    pub spawns: bool,
     needed: Vec<String>,
     search: Vec<PathBuf>,
 }
@@ -23,9 +25,13 @@ impl Linkage {
         let path = path.canonicalize().ok()?;
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&path).ok()?).ok()?;
         let is_static = !elf.segments().iter().any(|segment| segment.p_type == PT_INTERP);
+        let spawns = elf.dynamic_symbol_table().ok()?.is_some_and(|(symbols, names)| {
+            let mut names = symbols.iter().filter_map(|symbol| names.get(symbol.st_name as usize).ok());
+            names.any(|name| name.to_ascii_lowercase().starts_with("mpi_comm_spawn"))
+        });
         let entries: Vec<_> = elf.dynamic().ok()?.into_iter().flatten().collect();
         let Some(&header) = elf.section_header_by_name(".dynstr").ok()? else {
-            return Some(Linkage { is_static, needed: Vec::new(), search: Vec::new() });
+            return Some(Linkage { is_static, spawns, needed: Vec::new(), search: Vec::new() });
         };
         let names = elf.section_data_as_strtab(&header).ok()?;
         let strings = |tag| {
@@ -38,7 +44,7 @@ impl Linkage {
             listed.map(|folder| PathBuf::from(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)))
         };
         let search = folders(DT_RPATH).chain(files::folders_in("LD_LIBRARY_PATH")).chain(folders(DT_RUNPATH)).collect();
-        Some(Linkage { is_static, needed: strings(DT_NEEDED).map(String::from).collect(), search })
+        Some(Linkage { is_static, spawns, needed: strings(DT_NEEDED).map(String::from).collect(), search })
     }
 
     /// The MPI library that it names itself.
