@@ -106,10 +106,9 @@ bench-rdma: build ## Time and packets beside Open MPI over UCX, on the same devi
 test-sanitizers: test-packages build ## The glue under AddressSanitizer and UBSan, on both hosts
 	$(CARGO) test --profile checked --locked --package oxcoll-tests --test hosts -- --ignored
 
-# Skipped: a chroot has no user namespaces, the component leaves sessions to the host, and Open MPI 5.0.7's own MPI_Pack
-# gets one of the random types wrong.
+# Skipped: a chroot has no user namespaces, and Open MPI 5.0.7's own MPI_Pack gets one of the random types wrong.
 test-openmpi5-component: test-packages build ## The component in Debian 13's Open MPI 5; needs root
 	TEST_HOSTS=openmpi $(CARGO) --config 'target."cfg(unix)".runner="$(CURDIR)/scripts/in-debian13"' \
 		test --profile checked --locked --package oxcoll-tests \
 		--test hosts --test fortran --test collectives --test programs -- \
-		--skip network_namespaces --skip sessions_work --skip random_types
+		--skip network_namespaces --skip random_types

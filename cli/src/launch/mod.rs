@@ -89,7 +89,9 @@ impl Job {
                 ),
             },
         };
-        let glue = Glue::find(&wanted, options.via)?;
+        // The component cannot serve a session's communicators.
+        let has_sessions = programs.iter().any(|path| program::calls(path, "MPI_Session_init"));
+        let glue = Glue::find(&wanted, options.via.or(has_sessions.then_some(Via::Pmpi)))?;
         if let Some(family) = family.filter(|&family| family != glue.mpi.family) {
             bail!("{} is {family}'s launcher, but {} is {}", typed[0].display(), glue.mpi.mpicc, glue.mpi);
         }
@@ -124,7 +126,7 @@ impl Job {
             && self.glue.via == Via::Pmpi
             && open_mpi::drops_exports_on_spawn(&self.glue.mpi)
         {
-            for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.spawns)) {
+            for program in self.programs.iter().filter(|path| program::calls(path, "MPI_Comm_spawn")) {
                 let (program, variable) = (program.display(), open_mpi::INHERIT);
                 warnings
                     .push(format!("processes that {program} spawns run without oxcoll, unless {variable}=1 is set"));

@@ -14,8 +14,8 @@ use crate::files;
 pub struct Linkage {
     /// The loader preloads nothing into such a program.
     pub is_static: bool,
-    /// Whether it calls `MPI_Comm_spawn` itself, from C or Fortran.
-    pub spawns: bool,
+    /// In lower case, which is how Fortran has them.
+    mpi_functions: Vec<String>,
     needed: Vec<String>,
     search: Vec<PathBuf>,
 }
@@ -25,13 +25,14 @@ impl Linkage {
         let path = path.canonicalize().ok()?;
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&path).ok()?).ok()?;
         let is_static = !elf.segments().iter().any(|segment| segment.p_type == PT_INTERP);
-        let spawns = elf.dynamic_symbol_table().ok()?.is_some_and(|(symbols, names)| {
-            let mut names = symbols.iter().filter_map(|symbol| names.get(symbol.st_name as usize).ok());
-            names.any(|name| name.to_ascii_lowercase().starts_with("mpi_comm_spawn"))
-        });
+        let mut mpi_functions = Vec::new();
+        if let Some((symbols, names)) = elf.dynamic_symbol_table().ok()? {
+            let names = symbols.iter().filter_map(|symbol| names.get(symbol.st_name as usize).ok());
+            mpi_functions.extend(names.map(str::to_ascii_lowercase).filter(|name| name.starts_with("mpi_")));
+        }
         let entries: Vec<_> = elf.dynamic().ok()?.into_iter().flatten().collect();
         let Some(&header) = elf.section_header_by_name(".dynstr").ok()? else {
-            return Some(Linkage { is_static, spawns, needed: Vec::new(), search: Vec::new() });
+            return Some(Linkage { is_static, mpi_functions, needed: Vec::new(), search: Vec::new() });
         };
         let names = elf.section_data_as_strtab(&header).ok()?;
         let strings = |tag| {
@@ -44,7 +45,7 @@ impl Linkage {
             listed.map(|folder| PathBuf::from(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)))
         };
         let search = folders(DT_RPATH).chain(files::folders_in("LD_LIBRARY_PATH")).chain(folders(DT_RUNPATH)).collect();
-        Some(Linkage { is_static, spawns, needed: strings(DT_NEEDED).map(String::from).collect(), search })
+        Some(Linkage { is_static, mpi_functions, needed: strings(DT_NEEDED).map(String::from).collect(), search })
     }
 
     /// The MPI library that it names itself.
@@ -57,6 +58,12 @@ impl Linkage {
         let system = [&multiarch, "/usr/local/lib", "/usr/lib64", "/usr/lib"].map(PathBuf::from);
         self.search.iter().chain(&system).map(|folder| folder.join(library)).find(|path| path.exists())
     }
+}
+
+/// Whether `program` itself calls an MPI function whose name starts with `function`.
+pub fn calls(program: &Path, function: &str) -> bool {
+    let function = function.to_ascii_lowercase();
+    Linkage::of(program).is_some_and(|linkage| linkage.mpi_functions.iter().any(|name| name.starts_with(&function)))
 }
 
 fn family_of(library: &str) -> Option<Family> {
