@@ -83,14 +83,8 @@ fn the_host_packs_what_oxcoll_cannot_translate() {
 #[test]
 fn processes_of_another_job_are_reached_through_the_host() {
     for host in hosts().iter().filter(|host| host.family == Family::OpenMpi) {
-        let job = || {
-            let job = host.job("spawn", 2).set("OMPI_MCA_btl", "self,tcp").set("OMPI_MCA_btl_tcp_if_include", "lo");
-            job.set("OXCOLL_FALLBACK", "print").set("OXCOLL_REPORT", "stderr").timeout(60)
-        };
-        let plain = job().run();
-        let is_warned = plain.stderr.contains("spawns run without oxcoll");
-        assert_eq!(plain.stderr.matches("report for 2 ranks").count(), if is_warned { 1 } else { 2 }, "{plain}");
-        let outcome = job().set("PRTE_MCA_rmaps_default_inherit", 1).run();
+        let job = host.job("spawn", 2).set("OMPI_MCA_btl", "self,tcp").set("OMPI_MCA_btl_tcp_if_include", "lo");
+        let outcome = job.set("OXCOLL_FALLBACK", "print").set("OXCOLL_REPORT", "stderr").timeout(60).run();
         assert_eq!(outcome.stderr.matches("report for 2 ranks").count(), 2, "{outcome}");
         assert_eq!(outcome.stderr.contains("foreign-process"), !host.uses_pmpi(), "{outcome}");
     }

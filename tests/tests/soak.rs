@@ -35,6 +35,8 @@ fn a_million_calls_leave_memory_mappings_and_descriptors_flat() {
             // MPICH 4.0 keeps 64 bytes of each type with gaps that was ever committed, with or without oxcoll.
             let hosts_own = if host.family == Family::Mpich { 40 * calls } else { 0 };
             let job = soak(host, ranks, per_node, calls).arg(format!("heap_growth={}", (1 << 20) + hosts_own));
+            // The longest messages between nodes take buffers of 1 MiB, and are too rare to fill their pool early.
+            let job = job.args((per_node < ranks).then_some("max_bytes=80000"));
             job.arg("flat=1").timeout(3600).run_served();
         }
     }

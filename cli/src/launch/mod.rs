@@ -122,14 +122,10 @@ impl Job {
         for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.is_static)) {
             warnings.push(format!("{} is linked statically, so it cannot load oxcoll", program.display()));
         }
-        if self.launcher == LauncherKind::OpenMpi
-            && self.glue.via == Via::Pmpi
-            && open_mpi::drops_exports_on_spawn(&self.glue.mpi)
-        {
+        let is_preloaded_by_open_mpi = self.launcher == LauncherKind::OpenMpi && self.glue.via == Via::Pmpi;
+        if is_preloaded_by_open_mpi && open_mpi::is_5_or_later(&self.glue.mpi) && line.may_span_nodes() {
             for program in self.programs.iter().filter(|path| program::calls(path, "MPI_Comm_spawn")) {
-                let (program, variable) = (program.display(), open_mpi::INHERIT);
-                warnings
-                    .push(format!("processes that {program} spawns run without oxcoll, unless {variable}=1 is set"));
+                warnings.push(format!("what {} spawns on other nodes may run without oxcoll", program.display()));
             }
         }
         if self.glue.via == Via::Component && mca::Parameters::new(&self.glue.mpi, &line).excludes_us() {

@@ -14,15 +14,9 @@ use crate::mpi::Installation;
 
 const ENV_LIST: [&str; 1] = ["mca_base_env_list"];
 
-/// Spawned processes then get their parent's exports, but also its mapping and binding, so it is the user's to set.
-pub const INHERIT: &str = "PRTE_MCA_rmaps_default_inherit";
-
-fn is_5_or_later(mpi: &Installation) -> bool {
+/// From then on, processes that a job spawns get no exports: only the environment of their node's daemon.
+pub fn is_5_or_later(mpi: &Installation) -> bool {
     !mpi.version.starts_with(['2', '3', '4'])
-}
-
-pub fn drops_exports_on_spawn(mpi: &Installation) -> bool {
-    is_5_or_later(mpi) && std::env::var_os(INHERIT).is_none()
 }
 
 pub fn forward(
@@ -33,6 +27,9 @@ pub fn forward(
 ) -> Result<()> {
     if variables.is_empty() && additions.is_empty() {
         return Ok(());
+    }
+    if is_5_or_later(mpi) {
+        line.environment.extend(additions.iter().map(Addition::variable));
     }
     // A job that has both -x and this list is aborted.
     let parameters = Parameters::new(mpi, line);

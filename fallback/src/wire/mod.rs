@@ -28,6 +28,11 @@ struct Common {
 }
 
 impl Common {
+    /// The smallest buffers that hold a piece of `len` bytes.
+    fn buffers_for(&self, len: usize) -> &Buffers {
+        if len <= MOST_ENCLOSED { &self.envelopes } else { &self.pieces }
+    }
+
     /// Empties `slot` if its request is done, and gives the request's buffer.
     fn finished(&self, slot: &mut Option<Posted>) -> Result<Option<Vec<u8>>, Box<Fault>> {
         let Some(posted) = slot else { return Ok(None) };

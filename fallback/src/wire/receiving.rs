@@ -101,7 +101,7 @@ impl Receiving {
                     let started = unsafe { host.irecv(slice_from_raw_parts_mut(start, piece), peer, pieces_tag) };
                     Posted::new(started, Vec::new(), peer)?
                 }
-                None => Posted::recv(host, common.pieces.take(), peer, pieces_tag)?,
+                None => Posted::recv(host, common.buffers_for(piece).take(), peer, pieces_tag)?,
             });
             self.posted_bytes += piece;
         }
@@ -111,7 +111,7 @@ impl Receiving {
                 true => message.received += piece,
                 false => message.accept(&buffer[..piece]),
             }
-            common.pieces.give_back(buffer);
+            common.buffers_for(piece).give_back(buffer);
         }
         Ok(message.received == len)
     }

@@ -75,7 +75,7 @@ impl Sending {
                     Posted::new(started, Vec::new(), peer)?
                 }
                 None => {
-                    let mut buffer = common.pieces.take();
+                    let mut buffer = common.buffers_for(piece.len()).take();
                     piece.pack(&mut buffer[..piece.len()]);
                     Posted::send(host, buffer, piece.len(), peer, tag)?
                 }
@@ -87,7 +87,7 @@ impl Sending {
         }
         let (place, piece) = self.envelope.piece_at(message.sent);
         if let Some(buffer) = common.finished(&mut self.pieces[place])? {
-            common.pieces.give_back(buffer);
+            common.buffers_for(piece).give_back(buffer);
             message.sent += piece;
         }
         Ok(message.sent == len && self.posted_envelope.is_none())
