@@ -39,4 +39,31 @@ impl OpKind {
             None => OpKind::UserOrdered,
         }
     }
+
+    /// One kind for all those that get the same decisions, so that a cache of decisions stays small.
+    #[inline]
+    pub fn representative(self) -> OpKind {
+        match self {
+            OpKind::Builtin(op, _) if !self.is_integer_sum() => {
+                OpKind::Builtin(op, if self.depends_on_order() { Element::F64 } else { Element::I128 })
+            }
+            _ => self,
+        }
+    }
+
+    /// Of at most 64 bits.
+    #[inline]
+    pub(crate) fn is_integer_sum(self) -> bool {
+        use Element::*;
+        matches!(self, OpKind::Builtin(Op::Sum, I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64))
+    }
+
+    /// Whether the order of combining can change a result's bits. With integers and logicals it cannot.
+    #[inline]
+    pub(crate) fn depends_on_order(self) -> bool {
+        use Element::*;
+        let OpKind::Builtin(_, element) = self else { return true };
+        let is_integer = matches!(element, I8 | I16 | I32 | I64 | I128 | U8 | U16 | U32 | U64 | U128 | Byte);
+        !is_integer && !matches!(element, Logical8 | Logical16 | Logical32 | Logical64 | Logical128)
+    }
 }

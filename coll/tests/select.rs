@@ -258,3 +258,23 @@ fn a_warm_decision_allocates_nothing() {
     assert_ne!(allocations_at(8), 0);
     assert_eq!(allocations_at(1 << 20), 0);
 }
+
+#[test]
+fn an_operation_is_decided_as_its_representative_is() {
+    let by_operation = r#"collective = "allreduce", operation = ["min", "bxor"], algorithm = "ring""#;
+    for variables in ["", "REPRODUCIBLE=1", "ALLREDUCE_ALGORITHM=atomic"] {
+        let selector = selector(variables, by_operation);
+        for (op, element) in Op::ALL.into_iter().flat_map(|op| Element::ALL.map(|element| (op, element))) {
+            for bytes in [32, 64, 1 << 20] {
+                let decide = |kind| {
+                    let OpKind::Builtin(_, element) = kind else { unreachable!() };
+                    let made =
+                        selector.decide(&Query { op: Some(kind), unit: element.size(), ..call(Allreduce, bytes) });
+                    (made.path, made.reason, made.choice.map(|choice| choice.to_string()), made.unmet)
+                };
+                let kind = OpKind::Builtin(op, element);
+                assert_eq!(decide(kind), decide(kind.representative()), "{kind:?}, {bytes} bytes, {variables}");
+            }
+        }
+    }
+}

@@ -86,7 +86,7 @@ impl Plan {
     pub fn of<'t>(team: &'t Team, form: Form, arguments: &Arguments) -> &'t Plan {
         let call = &arguments.call;
         let bytes = shared_bytes(team, arguments);
-        let (op, element) = match call.op.map(OpKind::of) {
+        let (op, element) = match call.op.map(|op| OpKind::of(op).representative()) {
             None => (0, (call.root == Root::Absent) as u8),
             Some(OpKind::UserCommutative) => (1, 0),
             Some(OpKind::UserOrdered) => (2, 0),

@@ -6,8 +6,6 @@
 use std::fmt;
 
 use oxcoll_config::Form;
-use oxcoll_dte::Element;
-use oxcoll_ops::Op;
 
 use crate::{OpKind, Query};
 
@@ -27,16 +25,13 @@ pub enum Restriction {
 
 impl Restriction {
     pub(super) fn is_met(self, query: &Query) -> bool {
-        use Element::{I8, I16, I32, I64, U8, U16, U32, U64};
         match self {
             Restriction::Intra => !query.inter,
             Restriction::Inter => query.inter,
             Restriction::PowerOfTwo => query.ranks.is_power_of_two(),
             Restriction::Commutative => query.op != Some(OpKind::UserOrdered),
             Restriction::Blocking => query.form == Form::Blocking,
-            Restriction::IntegerSum => {
-                matches!(query.op, Some(OpKind::Builtin(Op::Sum, I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)))
-            }
+            Restriction::IntegerSum => query.op.is_some_and(OpKind::is_integer_sum),
             Restriction::AtMostItems(most) => query.bytes.is_some_and(|bytes| bytes <= most * query.unit),
             Restriction::Adapter => true,
         }

@@ -1,7 +1,6 @@
 //! The order in which settings and rules decide a call.
 
 use oxcoll_config::{Bounds, CallSettings, Collective, Form, Given, OffloadMode, Path, Settings, format_bytes};
-use oxcoll_dte::Element;
 
 use super::rules::{Candidate, Size};
 use super::{Adapter, Decision, Reason, ReasonCode, SelectError};
@@ -146,7 +145,7 @@ impl Threshold {
 
 impl Served {
     fn decide(&self, query: &Query, size: &mut Size) -> Decision {
-        let reproducible = self.reproducible.as_ref().filter(|_| query.op.is_some_and(depends_on_order));
+        let reproducible = self.reproducible.as_ref().filter(|_| query.op.is_some_and(OpKind::depends_on_order));
         let forced = self.forced.as_ref().filter(|(choice, _)| reproducible.is_none() && size.suits(*choice, query));
         let required = matches!(self.offload, Offload::Required(_));
 
@@ -210,12 +209,4 @@ impl Served {
         });
         by_rule.unwrap_or((Path::Offload, between_nodes))
     }
-}
-
-/// Whether the order of combining can change a result's bits. With integers and logicals it cannot.
-fn depends_on_order(op: OpKind) -> bool {
-    use Element::*;
-    let OpKind::Builtin(_, element) = op else { return true };
-    let is_integer = matches!(element, I8 | I16 | I32 | I64 | I128 | U8 | U16 | U32 | U64 | U128 | Byte);
-    !is_integer && !matches!(element, Logical8 | Logical16 | Logical32 | Logical64 | Logical128)
 }

@@ -9,8 +9,8 @@ use super::pool::Loan;
 use super::ring::{Answer, Consumer, Header, Kind};
 use super::single_copy::Offer;
 
-/// How many buffers of early pieces are kept for reuse.
-const MOST_SPARE: usize = 256;
+/// How much of the early pieces' buffers is kept for reuse.
+const MOST_SPARE_BYTES: usize = 64 << 10;
 
 /// What was next in a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,16 +35,26 @@ enum Taken {
 struct Early {
     pieces: VecDeque<(Header, Vec<u8>)>,
     spare: Vec<Vec<u8>>,
+    spare_bytes: usize,
 }
 
 impl Early {
     #[inline(never)]
     fn keep(&mut self, header: Header, payload: &[u8]) -> Taken {
         let mut copy = self.spare.pop().unwrap_or_default();
+        self.spare_bytes -= copy.capacity();
         copy.clear();
         copy.extend_from_slice(payload);
         self.pieces.push_back((header, copy));
         Taken::SetAside
+    }
+
+    fn forget(&mut self, index: usize) {
+        let buffer = self.pieces.remove(index).map(|(_, buffer)| buffer).unwrap_or_default();
+        if (1..=MOST_SPARE_BYTES - self.spare_bytes).contains(&buffer.capacity()) {
+            self.spare_bytes += buffer.capacity();
+            self.spare.push(buffer);
+        }
     }
 }
 
@@ -115,10 +125,7 @@ impl Inbox {
         let (header, payload) = &self.early.pieces[index];
         let taken = self.sender.deliver(common, *header, payload, message);
         if taken.is_some() {
-            let (_, buffer) = self.early.pieces.remove(index)?;
-            if self.early.spare.len() < MOST_SPARE {
-                self.early.spare.push(buffer);
-            }
+            self.early.forget(index);
         }
         Some(taken == Some(Taken::Last))
     }
