@@ -31,13 +31,14 @@ fn threads_soak_on_communicators_of_their_own() {
 #[ignore = "takes minutes"]
 fn a_million_calls_leave_memory_mappings_and_descriptors_flat() {
     for host in hosts() {
-        for (ranks, per_node, calls) in [(2, 2, 1_000_000), (3, 2, 200_000), (8, 8, 100_000)] {
+        // With more ranks, long messages move megabytes in and out of the bounded pools, which would hide a small leak.
+        for (ranks, per_node, calls, max_bytes) in
+            [(2, 2, 1_000_000, 400_000), (3, 2, 200_000, 8000), (8, 8, 100_000, 2000)]
+        {
             // MPICH 4.0 keeps 64 bytes of each type with gaps that was ever committed, with or without oxcoll.
             let hosts_own = if host.family == Family::Mpich { 40 * calls } else { 0 };
             let job = soak(host, ranks, per_node, calls).arg(format!("heap_growth={}", (1 << 20) + hosts_own));
-            // The longest messages between nodes take buffers of 1 MiB, and are too rare to fill their pool early.
-            let job = job.args((per_node < ranks).then_some("max_bytes=80000"));
-            job.arg("flat=1").timeout(3600).run_served();
+            job.arg(format!("max_bytes={max_bytes}")).arg("flat=1").timeout(3600).run_served();
         }
     }
 }
