@@ -2,6 +2,8 @@
  * nonblocking traffic that gets in their way. */
 #include "check.h"
 
+#include <ucontext.h>
+
 enum { MOST = 300, MOST_RANKS = 8, REPEATS = 5, IN_THE_WAY = 200 };
 
 static int rank, size;
@@ -163,6 +165,36 @@ static void with_edges_that_count_apart(void) {
     MPI_Comm_free(&ring);
 }
 
+enum { STACK_INTS = 1 << 18, SIDE = 2 * MOST_RANKS };
+static int straddling[SIDE + STACK_INTS + SIDE];
+
+static void exchange(int *memory, int round) {
+    static int counts[MOST_RANKS], starts[MOST_RANKS];
+    set_context("blocks on both sides of the stack, round %d", round);
+    FILL(counts, size, 1);
+    FILL(starts, size, (i % 2 ? SIDE + STACK_INTS : 0) + i);
+    for (int peer = 0; peer < size; peer++) memory[starts[peer]] = value(rank, peer, round);
+    MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_INT, memory, counts, starts, MPI_INT, WORLD);
+    for (int peer = 0; peer < size; peer++) CHECK_EQUAL(memory[starts[peer]], value(peer, rank, round));
+}
+
+static void exchange_around_the_stack(void) {
+    for (int round = 0; round < REPEATS; round++) exchange(straddling, round);
+}
+
+/* A call is recorded while the stack lies in the gap between its blocks. Replayed elsewhere, it leaves that gap alone. */
+static void with_the_stack_between_blocks(void) {
+    static int elsewhere[LENGTH(straddling)];
+    static ucontext_t outer, inner;
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = straddling + SIDE, .ss_size = STACK_INTS * sizeof(int)};
+    inner.uc_link = &outer;
+    makecontext(&inner, exchange_around_the_stack, 0);
+    swapcontext(&outer, &inner);
+    exchange(elsewhere, 0);
+    CHECK_EACH(elsewhere + SIDE, STACK_INTS, 0);
+}
+
 /* Each rank fills its channels with bcasts that nobody else has started yet, and then makes a replayed call. */
 static void with_full_channels(void) {
     static int data[MOST_RANKS][IN_THE_WAY];
@@ -192,6 +224,7 @@ int main(int argc, char **argv) {
         for (int round = 0; round < REPEATS; round++) once(WORLD, counts[kind / 4], !(kind & 1), kind & 2, round);
     with_changing_arrays();
     with_edges_that_count_apart();
+    with_the_stack_between_blocks();
     with_full_channels();
     for (long i = 0; i < option("barriers", 0); i++) MPI_Barrier(WORLD);
     return test_end();

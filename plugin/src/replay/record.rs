@@ -136,7 +136,8 @@ impl Recorder<'_> {
             return Some(Position { buffer: Buffer::Scratch, offset: 0 });
         }
         let start = view.as_contiguous()?.addr();
-        let extent = self.buffers.iter().find(|it| it.span.start <= start && start + view.len() <= it.span.end)?;
+        // From the back, for scratch: it is on the stack, which may lie between the blocks of a v or w form.
+        let extent = self.buffers.iter().rfind(|it| it.span.start <= start && start + view.len() <= it.span.end)?;
         Some(Position { buffer: extent.buffer, offset: (start.wrapping_sub(extent.address) as isize).try_into().ok()? })
     }
 
