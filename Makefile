@@ -66,11 +66,12 @@ demo: build ## Run a solver without and with oxcoll, on RANKS ranks
 BENCH_ARGS ?=
 BENCH = peers=$$(scripts/install-peers) && scripts/bench "$(OXCOLL)" "$$peers"
 
+# No transposes: Open MPI with UCC hangs in a bcast whose ranks mix derived and predefined types.
 bench: build ## Time oxcoll beside five other MPI set-ups, and draw docs/bench*.svg
 	@scripts/install-packages $(OPEN_MPI_PACKAGES) $(MPICH_PACKAGES)
 	@$(BENCH) bcast,reduce,allreduce,allgather,alltoall,reduce_scatter_block --max 16m --factor 8 \
 		--plot docs/bench.svg $(BENCH_ARGS)
-	@$(BENCH) bcast,alltoall --layout strided,face,plane,particles,irregular,transpose --min 4k --max 2m --factor 8 \
+	@$(BENCH) bcast,alltoall --layout strided,face,plane,particles,irregular --min 4k --max 2m --factor 8 \
 		--plot docs/bench-derived.svg $(BENCH_ARGS)
 
 bench-reduce: ## Time the reduction kernels beside a plain loop
