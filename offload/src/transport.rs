@@ -88,7 +88,11 @@ impl Verbs {
 
     #[inline]
     pub(crate) fn count(&self, by_adapter: bool, bytes: usize) {
-        let total = if by_adapter { &self.by_adapter } else { &self.packed_by_cpu };
+        self.add(if by_adapter { &self.by_adapter } else { &self.packed_by_cpu }, bytes);
+    }
+
+    #[inline]
+    fn add(&self, total: &AtomicU64, bytes: usize) {
         if self.threading.is_shared() {
             total.fetch_add(bytes as u64, Ordering::Relaxed);
         } else {
@@ -184,7 +188,7 @@ impl Transport for CallTransport<'_> {
         match ready!(self.verbs.connection(peer, |connection| connection.poll_send(*self, tag, message))) {
             None => {
                 let outcome = ready!(self.verbs.adapter.host.poll_send(peer, tag, message));
-                self.verbs.by_host.fetch_add(message.sent as u64, Ordering::Relaxed);
+                self.verbs.add(&self.verbs.by_host, message.sent);
                 Poll::Ready(outcome)
             }
             Some(Ok(false)) => Poll::Pending,
@@ -199,7 +203,7 @@ impl Transport for CallTransport<'_> {
         match ready!(self.verbs.connection(peer, |connection| connection.poll_recv(*self, tag, message))) {
             None => {
                 let outcome = ready!(self.verbs.adapter.host.poll_recv(peer, tag, message));
-                self.verbs.by_host.fetch_add(message.received as u64, Ordering::Relaxed);
+                self.verbs.add(&self.verbs.by_host, message.received);
                 Poll::Ready(outcome)
             }
             Some(Ok(false)) => Poll::Pending,

@@ -22,6 +22,17 @@ impl Data {
         self.bytes == other.bytes && (self.signature == other.signature || self.signature == 0 || other.signature == 0)
     }
 
+    /// A hash of a block and its two ends, such that sums of different blocks' are unrelated.
+    pub fn weight(self, from: usize, to: usize) -> u64 {
+        // SplitMix64's last step.
+        let mix = |word: u64| {
+            let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+            word ^ word >> 31
+        };
+        mix(mix(mix((from as u64) << 32 | to as u64) ^ self.bytes) ^ u64::from(self.signature))
+    }
+
     fn describe(self) -> String {
         match (self.element, self.signature) {
             (Some(element), _) => {
@@ -43,33 +54,67 @@ pub(super) struct Claim {
     pub data: Data,
 }
 
-impl Claim {
+/// A claim as it travels. One that has no data may carry a sum of balances in place of its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Words {
+    ranks: u64,
+    codes: u64,
+    bytes: u64,
+}
+
+impl Words {
     pub const BYTES: usize = 24;
+    const HAS_BALANCE: u64 = 1 << 24;
 
     #[inline(always)]
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let element = self.data.element.map_or(u8::MAX, |element| element as u8);
-        let codes = u32::from_le_bytes([self.collective, self.op, element, 0]);
-        let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-        let words = [pair(self.rank, self.root), pair(codes, self.data.signature), self.data.bytes];
         let mut bytes = [0; Self::BYTES];
-        bytes.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        bytes.copy_from_slice([self.ranks, self.codes, self.bytes].map(u64::to_le_bytes).as_flattened());
         bytes
     }
 
     #[inline(always)]
-    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Claim {
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Words {
         let [ranks, codes, bytes] = std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
-        let [collective, op, element, ..] = codes.to_le_bytes();
-        let data =
-            Data { bytes, signature: (codes >> 32) as u32, element: Element::ALL.get(element as usize).copied() };
-        Claim { rank: ranks as u32, collective, op, root: (ranks >> 32) as u32, data }
+        Words { ranks, codes, bytes }
     }
 
-    /// Whether two claims, as bytes, differ in nothing but whose they are.
     #[inline(always)]
-    pub fn are_copies(first: &[u8; Self::BYTES], second: &[u8; Self::BYTES]) -> bool {
-        first[size_of::<u32>()..] == second[size_of::<u32>()..]
+    pub fn with_balance(self, balance: u64) -> Words {
+        Words { codes: self.codes | Self::HAS_BALANCE, bytes: balance, ..self }
+    }
+
+    #[inline(always)]
+    pub fn balance(self) -> Option<u64> {
+        (self.codes & Self::HAS_BALANCE != 0).then_some(self.bytes)
+    }
+
+    /// Whether the two claims differ in nothing but whose they are.
+    #[inline(always)]
+    pub fn is_copy_of(self, other: Words) -> bool {
+        (self.ranks >> 32, self.codes) == (other.ranks >> 32, other.codes)
+            && (self.bytes == other.bytes || self.balance().is_some())
+    }
+}
+
+impl Claim {
+    #[inline(always)]
+    pub fn to_words(self) -> Words {
+        let element = self.data.element.map_or(u8::MAX, |element| element as u8);
+        let codes = u32::from_le_bytes([self.collective, self.op, element, 0]);
+        let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        Words { ranks: pair(self.rank, self.root), codes: pair(codes, self.data.signature), bytes: self.data.bytes }
+    }
+
+    #[inline(always)]
+    pub fn from_words(words: Words) -> Claim {
+        let [collective, op, element, ..] = words.codes.to_le_bytes();
+        let data = Data {
+            bytes: if words.balance().is_some() { 0 } else { words.bytes },
+            signature: (words.codes >> 32) as u32,
+            element: Element::ALL.get(element as usize).copied(),
+        };
+        Claim { rank: words.ranks as u32, collective, op, root: (words.ranks >> 32) as u32, data }
     }
 
     pub fn matches(&self, other: &Claim) -> bool {

@@ -1,6 +1,7 @@
 //! `OXCOLL_CHECK`: ranks compare their arguments before a call, and all of them learn of a difference.
 
 mod claim;
+mod comparison;
 mod on_node;
 mod signature;
 
@@ -8,7 +9,8 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
 
-use claim::{Claim, Data};
+use claim::{Claim, Data, Words};
+use comparison::{Comparison, Message};
 pub use on_node::Checking;
 use oxcoll_coll::{Blocks, Call, Comm, Root};
 use oxcoll_config::Collective::*;
@@ -22,9 +24,11 @@ use crate::team::Team;
 
 #[derive(Clone)]
 pub struct Check {
-    /// Two claims that match unless this rank's own two buffers do not.
-    own: [Claim; 2],
-    own_bytes: [[u8; Claim::BYTES]; 2],
+    own: Claim,
+    size: u32,
+    /// What this rank says first: a claim for each of its buffers.
+    opening: [Words; 2],
+    contradicts_itself: bool,
     /// Where blocks have sizes of their own: what this rank sends to each rank, and what it expects from it.
     blocks: Vec<[Data; 2]>,
 }
@@ -71,28 +75,36 @@ impl Check {
         let op = if collective.is_reduction() { raw.op as u8 } else { 0 };
         let claim = |data| Claim { rank: rank as u32, collective: collective as u8, op, root: root as u32, data };
         let blocks = if is_listed { (0..team.shape.size()).map(edge).collect() } else { Vec::new() };
-        let own = shared.map(claim);
-        Some(Check { own, own_bytes: own.map(Claim::to_bytes), blocks })
+        Some(Check::of(shared.map(claim), blocks, team.shape.size()))
+    }
+
+    fn of(own: [Claim; 2], blocks: Vec<[Data; 2]>, size: usize) -> Check {
+        let (rank, mut opening) = (own[0].rank as usize, own.map(Claim::to_words));
+        if !blocks.is_empty() {
+            // A block's sender adds its weight and its receiver takes that away, so the ranks' balances cancel.
+            let balance = blocks.iter().enumerate().fold(0u64, |sum, (peer, [sent, expected])| {
+                sum.wrapping_add(sent.weight(rank, peer)).wrapping_sub(expected.weight(peer, rank))
+            });
+            opening = [opening[0].with_balance(balance), opening[1].with_balance(0)];
+        }
+        Check { own: own[0], size: size as u32, opening, contradicts_itself: !own[0].matches(&own[1]), blocks }
+    }
+
+    fn sent_to(&self, peer: usize) -> Claim {
+        Claim { data: self.blocks[peer][0], ..self.own }
+    }
+
+    fn expected_from(&self, peer: usize) -> Claim {
+        Claim { data: self.blocks[peer][1], ..self.own }
     }
 
     /// Gives an error on all ranks, or on none.
     pub async fn run(&self, comm: Comm<'_>) -> Result<()> {
-        spread(comm, self.own).await?;
-        if self.blocks.is_empty() {
-            return Ok(());
+        let mut comparison = Comparison::new(self);
+        while let Some((to, said, from)) = comparison.next_round(self) {
+            comparison.hear(self, &pass(comm, to, from, said).await);
         }
-        let (rank, size) = (comm.rank(), comm.size());
-        let mut found = self.own;
-        for distance in 0..size {
-            let (to, from) = ((rank + distance) % size, (rank + size - distance) % size);
-            let offered = [Claim { data: self.blocks[to][0], ..self.own[0] }; 2];
-            let [sent, _] = if distance == 0 { offered } else { pass(comm, to, from, offered).await };
-            let expected = Claim { data: self.blocks[from][1], ..self.own[0] };
-            if !sent.matches(&expected) {
-                found = [sent, expected];
-            }
-        }
-        spread(comm, found).await
+        comparison.verdict()
     }
 }
 
@@ -110,38 +122,8 @@ fn data(team: &Team, handle: impl FnOnce() -> usize, bytes: usize) -> Data {
     world.types.at_hand(handle).map_or_else(derived, of)
 }
 
-/// A dissemination in which each rank keeps the first two claims that it finds not to match.
-async fn spread(comm: Comm<'_>, mut known: [Claim; 2]) -> Result<()> {
-    for (to, from) in partners(comm.rank(), comm.size()) {
-        known = merge(known, pass(comm, to, from, known).await);
-    }
-    verdict(known)
-}
-
-/// To whom a rank sends in each round, and from whom it receives.
-fn partners(rank: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
-    let wrap = move |rank: usize| if rank >= size { rank - size } else { rank };
-    let distances = (0..).map(|power| 1 << power).take_while(move |&distance| distance < size);
-    distances.map(move |distance| (wrap(rank + distance), wrap(rank + size - distance)))
-}
-
-#[inline(always)]
-fn merge(known: [Claim; 2], heard: [Claim; 2]) -> [Claim; 2] {
-    // A claim that matches any signature must not hide two that differ.
-    let exact = |[first, second]: [Claim; 2]| if first.data.signature == 0 { second } else { first };
-    match (known[0].matches(&known[1]), heard[0].matches(&heard[1])) {
-        (false, _) => known,
-        (true, false) => heard,
-        (true, true) => [exact(known), exact(heard)],
-    }
-}
-
-fn verdict([first, second]: [Claim; 2]) -> Result<()> {
-    if first.matches(&second) { Ok(()) } else { Err(first.against(&second)) }
-}
-
-async fn pass(comm: Comm<'_>, to: usize, from: usize, claims: [Claim; 2]) -> [Claim; 2] {
-    let (outgoing, mut incoming) = (claims.map(Claim::to_bytes), [[0; Claim::BYTES]; 2]);
+async fn pass(comm: Comm<'_>, to: usize, from: usize, outgoing: Message) -> Message {
+    let mut incoming = Message::default();
     {
         let mut sending = pin!(comm.send(to, View::of_bytes(outgoing.as_flattened())));
         let mut receiving = pin!(comm.recv(from, View::of_bytes_mut(incoming.as_flattened_mut())));
@@ -153,5 +135,5 @@ async fn pass(comm: Comm<'_>, to: usize, from: usize, claims: [Claim; 2]) -> [Cl
         })
         .await;
     }
-    incoming.each_ref().map(Claim::from_bytes)
+    incoming
 }

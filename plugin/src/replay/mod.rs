@@ -17,7 +17,7 @@ pub use script::{Playing, Scratch, Script};
 
 use crate::abi::oxcoll_call;
 use crate::arguments::{Arguments, Held};
-use crate::check::Check;
+use crate::check::{Check, Checking};
 use crate::error::Result;
 use crate::plan::{Plan, Route};
 use crate::report::Measurement;
@@ -137,20 +137,21 @@ impl Scripts {
         // SAFETY: as the caller promises.
         let (world, mut slot) = (&*team.world, unsafe { self.recorded(team, raw, Form::Blocking) }?);
         let (memory, mut scratch, mut idle_polls) = (world.shared_memory.as_ref()?, Scratch::new(), 0);
+        let sequence = const { &Sequence::BLOCKING };
         let mut wait = || {
             idle_polls = world.idle(idle_polls, false);
             true
         };
         if let Some(check) = &slot.script.check
             && let Poll::Ready(Err(error)) =
-                check.begin_on_node(team, Sequence::BLOCKING_NUMBER).advance(team, memory, &mut wait)
+                Checking::new(check, sequence.number).advance(check, team, memory, &mut wait)
         {
             return Some(Err(error));
         }
         let measurement = slot.measure(world);
         // SAFETY: the keys and arrays are equal, and all that it uses outlives this function.
         let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id) };
-        playing.advance(&slot.script, memory, const { &Sequence::BLOCKING }, wait);
+        playing.advance(&slot.script, memory, sequence, wait);
         world.record(measurement);
         Some(playing.rewind().map_err(Into::into))
     }
@@ -184,7 +185,7 @@ impl Scripts {
                 Form::Blocking => None,
                 _ => Sequences::counting_edges(&team.shape, &arguments.call),
             };
-            let can_check = script.check.as_ref().is_none_or(|check| check.fits_on_node(team));
+            let can_check = script.check.is_none() || team.shape.nodes() == 1;
             let recorded = can_check && record::record(team, choice, raw, &arguments.call, script).is_some();
             slot.stage = if recorded { Stage::Recorded } else { Stage::Unfit };
         }

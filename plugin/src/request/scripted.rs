@@ -37,13 +37,14 @@ impl Scripted {
 
     #[inline]
     pub fn begin(&mut self, team: &Team) -> Option<Measurement> {
-        self.checking = self.script.check.as_ref().map(|check| check.begin_on_node(team, self.sequence.number));
+        self.checking = self.script.check.as_ref().map(|check| Checking::new(check, self.sequence.number));
         self.script.counted.and_then(|(row, bytes)| team.world.tally.as_ref()?.begin(row, bytes, false))
     }
 
     pub fn advance(&mut self, team: &Team) -> Turn {
         let memory = team.world.shared_memory.as_ref().expect("only a world with shared memory has scripts");
-        match self.checking.as_mut().map(|checking| checking.advance(team, memory, || false)) {
+        let checking = self.checking.as_mut().zip(self.script.check.as_ref());
+        match checking.map(|(checking, check)| checking.advance(check, team, memory, || false)) {
             None => {}
             Some(Poll::Pending) => return Turn::Idle,
             Some(Poll::Ready(Ok(()))) => self.checking = None,

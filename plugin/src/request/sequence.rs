@@ -27,8 +27,7 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    pub const BLOCKING_NUMBER: u32 = 0;
-    pub const BLOCKING: Sequence = Sequence { number: Self::BLOCKING_NUMBER, edges: Vec::new() };
+    pub const BLOCKING: Sequence = Sequence { number: 0, edges: Vec::new() };
 
     #[inline(always)]
     pub fn with(&self, peer: usize, direction: Direction) -> u32 {
