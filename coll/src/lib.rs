@@ -16,6 +16,7 @@ pub mod sim;
 pub use call::{Blocks, Call, Root};
 pub use catalog::{Algorithm, Choice, ChoiceError, Parameter, Parameters, Restriction};
 pub use comm::Comm;
+pub use comm::pool::take as pooled_scratch;
 pub use link::*;
 pub use query::{OpKind, Query};
 pub use shape::{Edge, Neighbors, Place, Shape};

@@ -144,10 +144,10 @@ fn is_right_in_virtual_time() {
 }
 
 #[test]
-fn leaves_nobody_waiting_when_a_rank_has_no_memory() {
+fn leaves_nobody_waiting_or_misled_when_a_rank_has_no_memory() {
     let mut failures = 0;
     for algorithm in catalog::all() {
-        for_scenarios(algorithm, 3, |scenario| {
+        for_scenarios(algorithm, 8, |scenario| {
             let starved = scenario.seed as usize % scenario.team.ranks();
             match (Scenario { starved: Some(starved), ..*scenario }).shuffle() {
                 Ok(_) => None,

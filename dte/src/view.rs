@@ -129,7 +129,7 @@ impl<'a> View<'a> {
     }
 
     /// Copies the window to `out`, which is as long.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn pack(&self, out: &mut [u8]) {
         self.expect_len(out.len());

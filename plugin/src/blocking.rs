@@ -126,8 +126,9 @@ unsafe fn execute_segments(
 unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Result<()> {
     // SAFETY: the caller has just read the arguments from `raw`.
     let Some(check) = (unsafe { Check::new(team, raw, &arguments.call) }) else { return Ok(()) };
-    let link = CallLink::new(team, &Paths::SOFTWARE, const { &Sequence::BLOCKING }, None, None);
-    wait(team, arguments.call.collective, &link, pin!(check.run(Comm::new(&link, &team.shape))))?;
+    let sequence = const { &Sequence::BLOCKING };
+    let link = CallLink::new(team, &Paths::SOFTWARE, sequence, None, None);
+    wait(team, arguments.call.collective, &link, pin!(check.run(team, &link, sequence.number)))?;
     link.outcome()
 }
 

@@ -62,7 +62,7 @@ impl From<Fault> for Error {
         let status = match fault {
             Fault::Truncated { .. } => OXCOLL_ERR_TRUNCATE,
             Fault::NoMemory { .. } => OXCOLL_ERR_NO_MEM,
-            Fault::Transport(_) => OXCOLL_ERR_OTHER,
+            Fault::Transport(_) | Fault::Withheld { .. } => OXCOLL_ERR_OTHER,
         };
         Error::new(status, fault)
     }

@@ -1,6 +1,7 @@
 //! The `Link` of one call: it picks the transport for each peer, and tags the messages.
 
 use std::cell::Cell;
+use std::ptr::NonNull;
 use std::task::Poll;
 
 use oxcoll_coll::{Call, Comm, Delegate, Delegated, Fault, Incoming, Link, Outcome, Outgoing, Tag, Transport};
@@ -25,6 +26,9 @@ pub struct CallLink<'a> {
     persistent: Option<&'a Persistent>,
     moved: Cell<bool>,
     needs_host: Cell<bool>,
+    is_spoiled: Cell<bool>,
+    /// The adapter's own collectives have messages of their own, which must get through.
+    is_delegated: Cell<bool>,
     error: Cell<Option<Error>>,
 }
 
@@ -38,8 +42,20 @@ impl<'a> CallLink<'a> {
         persistent: Option<&'a Persistent>,
     ) -> Self {
         let shared_memory = team.world.shared_memory.as_ref().filter(|_| paths.shared_memory);
-        let (moved, needs_host, error) = Default::default();
-        CallLink { team, paths, sequence, shared_memory, blocking, persistent, moved, needs_host, error }
+        let (moved, needs_host, is_spoiled, is_delegated, error) = Default::default();
+        CallLink {
+            team,
+            paths,
+            sequence,
+            shared_memory,
+            blocking,
+            persistent,
+            moved,
+            needs_host,
+            is_spoiled,
+            is_delegated,
+            error,
+        }
     }
 
     /// Whether any bytes have moved since this was last asked.
@@ -54,9 +70,10 @@ impl<'a> CallLink<'a> {
         self.needs_host.get()
     }
 
-    /// Takes the first error, if there was one.
+    /// Takes the first error, if there was one, and is ready for another run.
     #[inline]
     pub fn outcome(&self) -> Result<()> {
+        self.is_spoiled.set(false);
         self.error.take().map_or(Ok(()), Err)
     }
 
@@ -101,6 +118,7 @@ impl<'a> CallLink<'a> {
 
 impl Link for CallLink<'_> {
     fn poll_send(&self, peer: usize, step: u16, message: &mut Outgoing<'_>) -> Poll<()> {
+        message.withhold_if(self.is_spoiled.get());
         let (tag, before) = (self.tag(peer, Direction::To, step), message.sent);
         let polled = match self.near(peer) {
             Some((transport, peer)) => transport.poll_send(peer, tag, message, self.paths.copies).map(Ok),
@@ -115,7 +133,11 @@ impl Link for CallLink<'_> {
             Some((transport, peer)) => transport.poll_recv(peer, tag, message),
             None => self.poll_far(peer, |transport, peer| transport.poll_recv(peer, tag, message)),
         };
-        self.note(peer, polled, message.received != before)
+        let polled = self.note(peer, polled, message.received != before);
+        if polled.is_ready() && message.was_withheld() {
+            self.fail(Fault::Withheld { peer });
+        }
+        polled
     }
 
     fn streams(&self, peer: usize) -> bool {
@@ -124,7 +146,17 @@ impl Link for CallLink<'_> {
 
     #[cold]
     fn fail(&self, fault: Fault) {
+        self.is_spoiled.set(self.is_spoiled.get() || fault.spoils() && !self.is_delegated.get());
         self.keep(fault.into());
+    }
+
+    fn take_scratch(&self, len: usize) -> Option<NonNull<u8>> {
+        let world = &self.team.world;
+        if world.settings.injects("scratch", world.host.rank()) { None } else { oxcoll_coll::pooled_scratch(len) }
+    }
+
+    fn is_spoiled(&self) -> bool {
+        self.is_spoiled.get()
     }
 
     fn copy(&self, into: View<'_>, from: View<'_>) {
@@ -143,6 +175,8 @@ impl Link for CallLink<'_> {
             return subset::delegate(team, self.blocking?, comm, call);
         }
         let verbs = team.world.verbs.as_ref().filter(|_| self.paths.adapter)?;
-        verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call)
+        let delegated = verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call);
+        self.is_delegated.set(delegated.is_some());
+        delegated
     }
 }

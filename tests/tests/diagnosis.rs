@@ -19,6 +19,18 @@ fn the_check_names_two_ranks_and_their_values() {
 }
 
 #[test]
+fn the_check_finds_the_same_on_any_ranks_and_nodes() {
+    for host in hosts() {
+        for (ranks, per_node) in [(2, 2), (5, 5), (6, 6), (3, 2)] {
+            let job = host.job("mismatches", ranks).set("OXCOLL_RANKS_PER_NODE", per_node).set("OXCOLL_CHECK", 1);
+            let job = job.args((per_node < ranks).then(|| host.forms_between_nodes()));
+            let block = format!("rank 0 has 1 x I32 (4 bytes), and rank {} has 1 x F32 (4 bytes)", ranks - 1);
+            job.run_served().assert_says(&[&block]);
+        }
+    }
+}
+
+#[test]
 fn the_check_lets_correct_programs_pass() {
     for host in hosts() {
         host.job("collectives", 5).args(["rounds=2", "max_bytes=2000"]).set("OXCOLL_CHECK", 1).run_served();

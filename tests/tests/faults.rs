@@ -27,6 +27,18 @@ fn single_copy_forbidden_on_one_rank_changes_no_result() {
 }
 
 #[test]
+fn a_rank_without_scratch_memory_gives_nobody_a_wrong_result() {
+    for host in hosts() {
+        for (ranks, per_node) in [(5, 5), (7, 7), (5, 2)] {
+            let job = host.job("starved", ranks).set("OXCOLL_RANKS_PER_NODE", per_node);
+            let job = job.set("OXCOLL_ALLTOALL_ALGORITHM", "bruck").set("OXCOLL_GATHER_ALGORITHM", "knomial:radix=2");
+            let outcome = job.set("OXCOLL_INJECT", "scratch@2").run_served();
+            outcome.assert_says(&["no memory for", "its data was to come through rank 2, where the call has failed"]);
+        }
+    }
+}
+
+#[test]
 fn an_absent_adapter_stops_the_job_only_where_it_is_demanded() {
     for host in hosts() {
         let job = |mode: &str| {

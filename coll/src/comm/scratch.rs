@@ -106,6 +106,7 @@ pub(crate) mod pool {
         Layout::from_size_align(size, 64).ok()
     }
 
+    /// What `Link::take_scratch` gives by default.
     pub fn take(len: usize) -> Option<NonNull<u8>> {
         let layout = layout(len)?;
         let reused = IDLE.try_with(|idle| {

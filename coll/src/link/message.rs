@@ -17,12 +17,21 @@ pub struct Outgoing<'a> {
     pub token: u64,
     /// A receive is waiting to overwrite `data` up to `sent`, so `sent` must advance without the peer's help.
     pub overwritten: bool,
+    pub(crate) has_begun: bool,
 }
 
 impl<'a> Outgoing<'a> {
     #[inline]
     pub fn new(data: View<'a>) -> Self {
-        Outgoing { data, sent: 0, token: 0, overwritten: false }
+        Outgoing { data, sent: 0, token: 0, overwritten: false, has_begun: false }
+    }
+
+    /// A link calls this before each poll. A message that begins after a fault that `spoils` the call goes empty.
+    #[inline]
+    pub fn withhold_if(&mut self, is_spoiled: bool) {
+        if !std::mem::replace(&mut self.has_begun, true) && is_spoiled {
+            self.data = View::EMPTY;
+        }
     }
 }
 
@@ -145,6 +154,12 @@ impl<'a> Incoming<'a> {
     pub fn finish(&self) -> Outcome {
         let room = self.sink.target().len();
         if self.received > room { Err(Box::new(Fault::Truncated { arrived: self.received, room })) } else { Ok(()) }
+    }
+
+    /// Whether a message that is whole had its data withheld: nothing else sends an empty one in place of data.
+    #[inline]
+    pub fn was_withheld(&self) -> bool {
+        self.received == 0 && !self.sink.target().is_empty()
     }
 
     #[inline]

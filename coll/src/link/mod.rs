@@ -45,6 +45,16 @@ pub enum Fault {
     NoMemory { bytes: usize },
     #[error("{0}")]
     Transport(String),
+    #[error("its data was to come through rank {peer}, where the call has failed")]
+    Withheld { peer: usize },
+}
+
+impl Fault {
+    /// Whether what this rank sends from now on could be wrong. A truncation is the program's own mistake, and need not
+    /// concern the other ranks.
+    pub fn spoils(&self) -> bool {
+        !matches!(self, Fault::Truncated { .. })
+    }
 }
 
 /// Boxed, so that a poll's result fits in registers.
@@ -78,7 +88,7 @@ pub type Delegated<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 /// One collective call's way to the other ranks of its team: the local group first, then any remote one.
 ///
 /// A fault does not end an algorithm: the link keeps the first one and the algorithm runs on, so that nobody is left
-/// waiting.
+/// waiting. So that nobody takes wrong data for right, the link then withholds the data of its messages.
 pub trait Link {
     fn poll_send(&self, peer: usize, step: u16, message: &mut Outgoing<'_>) -> Poll<()>;
 
@@ -90,6 +100,11 @@ pub trait Link {
     }
 
     fn fail(&self, fault: Fault);
+
+    /// Whether there has been a fault that `spoils` the call. What was received may then be anything.
+    fn is_spoiled(&self) -> bool {
+        false
+    }
 
     /// Copies between two views of this rank that have one length.
     fn copy(&self, into: View<'_>, from: View<'_>) {

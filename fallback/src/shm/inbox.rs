@@ -115,6 +115,11 @@ impl Inbox {
         arrival
     }
 
+    #[inline(always)]
+    pub fn watch_second_cell(&self) {
+        self.consumer.watch_second_cell();
+    }
+
     pub fn set_aside(&mut self) {
         while self.consumer.take(|header, payload| Some(self.early.keep(header, payload))).is_some() {}
     }

@@ -95,7 +95,8 @@ impl SharedMemory {
     /// Sends at most `most_short_bytes`, if there is room.
     #[inline(always)]
     pub fn send_short(&self, peer: usize, tag: Tag, data: View<'_>) -> bool {
-        self.peers[peer].outbox.try_enter().is_some_and(|mut outbox| outbox.send_short(tag, data))
+        let Some(mut outbox) = self.peers[peer].outbox.try_enter() else { return false };
+        outbox.send_short(tag, data)
     }
 
     /// Gives the next message from `peer` to `take`, if it has this tag and length.
@@ -115,6 +116,21 @@ impl SharedMemory {
                 take(bytes)
             },
         )
+    }
+
+    /// With this and `prepare_to_send_two`, the lines of two short messages in a row travel together.
+    #[inline(always)]
+    pub fn prepare_to_receive_two(&self, peer: usize) {
+        if let Some(inbox) = self.peers[peer].inbox.try_enter() {
+            inbox.watch_second_cell();
+        }
+    }
+
+    #[inline(always)]
+    pub fn prepare_to_send_two(&self, peer: usize) {
+        if let Some(outbox) = self.peers[peer].outbox.try_enter() {
+            outbox.claim_second_cell();
+        }
     }
 
     /// Empties the channel from `peer`, keeping what was in it for later.

@@ -63,9 +63,17 @@ impl Outbox {
 
     #[inline(always)]
     pub fn send_short(&mut self, tag: Tag, data: View<'_>) -> bool {
-        self.producer.put(Header { tag, kind: Kind::Inline, last: true, len: data.len() }, |payload| data.pack(payload))
+        self.producer.put(
+            Header { tag, kind: Kind::Inline, last: true, len: data.len() },
+            #[inline(always)]
+            |payload| data.pack(payload),
+        )
     }
 
+    #[inline(always)]
+    pub fn claim_second_cell(&self) {
+        self.producer.claim_second_cell();
+    }
     #[inline(always)]
     pub fn claim_next_cell(&self) {
         self.producer.claim_next_cell();

@@ -103,8 +103,13 @@ impl Channel {
 
     #[inline(always)]
     fn next_cell(&self) -> &Cell {
+        self.cell_at(self.cell)
+    }
+
+    #[inline(always)]
+    fn cell_at(&self, number: u32) -> &Cell {
         // SAFETY: the index is masked to the ring.
-        unsafe { &*self.cells.add((self.cell & (self.cell_count - 1)) as usize) }
+        unsafe { &*self.cells.add((number & (self.cell_count - 1)) as usize) }
     }
 
     #[inline(always)]
@@ -165,18 +170,21 @@ impl Producer {
         let channel = &mut self.channel;
         let (cell, number) = (channel.next_cell(), channel.cell.wrapping_add(1));
         let mut byte = channel.byte;
-        cell.body.with_mut(|body| {
-            // SAFETY: the credit says that the receiver is done with this cell and these bytes, and it does not look
-            // at them again before the flag changes.
-            unsafe {
-                let mut payload = (&raw mut (*body).payload).cast();
-                if header.len > CELL_BYTES {
-                    (payload, byte) = channel.next_bytes(header.len);
+        cell.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the credit says that the receiver is done with this cell and these bytes, and it does not look
+                // at them again before the flag changes.
+                unsafe {
+                    let mut payload = (&raw mut (*body).payload).cast();
+                    if header.len > CELL_BYTES {
+                        (payload, byte) = channel.next_bytes(header.len);
+                    }
+                    fill(std::slice::from_raw_parts_mut(payload, header.len));
+                    ((*body).team, (*body).sequence) = (header.tag.team, header.tag.sequence);
                 }
-                fill(std::slice::from_raw_parts_mut(payload, header.len));
-                ((*body).team, (*body).sequence) = (header.tag.team, header.tag.sequence);
-            }
-        });
+            },
+        );
         let about = (header.len as u64) << 8 | (header.last as u64) << 7 | header.kind as u64;
         cell.flag.store(about << 32 | (header.tag.step as u64) << 16 | number as u16 as u64, Release);
         (channel.cell, channel.byte) = (number, byte);
@@ -187,6 +195,10 @@ impl Producer {
         true
     }
 
+    #[inline(always)]
+    pub fn claim_second_cell(&self) {
+        prefetch::for_writing(self.channel.cell_at(self.channel.cell.wrapping_add(1)));
+    }
     #[inline(always)]
     pub fn claim_next_cell(&self) {
         prefetch::for_writing(self.channel.next_cell());
@@ -201,6 +213,11 @@ pub(super) struct Consumer {
 impl Consumer {
     pub fn new(channel: Channel) -> Consumer {
         Consumer { channel, last_len: 0 }
+    }
+
+    #[inline(always)]
+    pub fn watch_second_cell(&self) {
+        prefetch::for_reading(self.channel.cell_at(self.channel.cell.wrapping_add(1)));
     }
 
     /// Shows the next piece to `take`, if it has come. The piece stays where `take` gives `None`.
@@ -223,19 +240,22 @@ impl Consumer {
         };
         let (len, last) = ((flag >> 40) as usize, flag >> 39 & 1 == 1);
         let mut byte = channel.byte;
-        let taken = cell.body.with(|body| {
-            // SAFETY: the flag says that the sender has written this cell and these bytes, and it leaves them alone
-            // until the credit passes them.
-            let (tag, payload) = unsafe {
-                let mut payload = (&raw const (*body).payload).cast::<u8>().cast_mut();
-                if len > CELL_BYTES {
-                    (payload, byte) = channel.next_bytes(len);
-                }
-                let tag = Tag { team: (*body).team, sequence: (*body).sequence, step: (flag >> 16) as u16 };
-                (tag, std::slice::from_raw_parts(payload, len))
-            };
-            take(Header { tag, kind, last, len }, payload)
-        })?;
+        let taken = cell.body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the flag says that the sender has written this cell and these bytes, and it leaves them alone
+                // until the credit passes them.
+                let (tag, payload) = unsafe {
+                    let mut payload = (&raw const (*body).payload).cast::<u8>().cast_mut();
+                    if len > CELL_BYTES {
+                        (payload, byte) = channel.next_bytes(len);
+                    }
+                    let tag = Tag { team: (*body).team, sequence: (*body).sequence, step: (flag >> 16) as u16 };
+                    (tag, std::slice::from_raw_parts(payload, len))
+                };
+                take(Header { tag, kind, last, len }, payload)
+            },
+        )?;
         (channel.cell, channel.byte, self.last_len) = (number, byte, len);
         channel.credit().store((byte as u64) << 32 | number as u64, Release);
         Some(taken)

@@ -2,6 +2,8 @@
 //!
 //! Claims spread by dissemination, and each rank keeps the first two that it finds not to match. Where blocks have sizes
 //! of their own, the same messages add up the ranks' balances. Only if those do not cancel are the blocks compared.
+//!
+//! A replayed call sends its first message before the verdict, so an error has to take that back.
 
 use super::Check;
 use super::claim::{Claim, Words};
@@ -16,6 +18,30 @@ enum Stage {
     Blocks,
     /// What that showed spreads as the claims did.
     Findings,
+    /// After an error, each rank tells each other whether it has sent a message of the call ahead to it.
+    Withdrawal,
+    /// The rank that was last heard has, in this step.
+    Discard(u16),
+}
+
+pub(super) enum Round {
+    Exchange {
+        to: usize,
+        said: Message,
+        from: usize,
+    },
+    /// The message has arrived, and is to be dropped.
+    Discard {
+        from: usize,
+        step: u16,
+    },
+}
+
+/// A message of the call itself that went out before the verdict.
+#[derive(Clone, Copy)]
+pub struct SentAhead {
+    pub to: u32,
+    pub step: u16,
 }
 
 pub(super) struct Comparison {
@@ -26,32 +52,40 @@ pub(super) struct Comparison {
     stage: Stage,
     /// Unset while `known` is sure to match.
     has_doubt: bool,
+    pub sent_ahead: Option<SentAhead>,
 }
 
 impl Comparison {
     #[inline(always)]
     pub fn new(check: &Check) -> Comparison {
-        Comparison { known: check.opening, distance: 1, stage: Stage::Claims, has_doubt: check.contradicts_itself }
+        let (known, has_doubt) = (check.opening, check.contradicts_itself);
+        Comparison { known, distance: 1, stage: Stage::Claims, has_doubt, sent_ahead: None }
     }
 
-    /// To whom this rank sends next, what, and from whom it receives. `None` once there is a verdict.
+    /// `None` once there is a verdict.
     #[inline(always)]
-    pub fn next_round(&mut self, check: &Check) -> Option<(usize, Message, usize)> {
-        if self.distance >= check.size && (self.is_settled(check) || !self.next_stage(check)) {
-            return None;
+    pub fn next_round(&mut self, check: &Check) -> Option<Round> {
+        if self.stage != Stage::Claims || self.distance >= check.size && !self.is_settled(check) {
+            return self.next_rare_round(check);
         }
-        let (to, from) = self.partners(check);
-        let said = if self.stage == Stage::Blocks { [check.sent_to(to).to_words(); 2] } else { self.known };
-        Some((to, said.map(Words::to_bytes), from))
+        let (to, from) = (self.distance < check.size).then(|| self.partners(check))?;
+        Some(Round::Exchange { to, said: self.known.map(Words::to_bytes), from })
     }
 
+    /// Whether no round follows this one if all is well.
+    #[inline(always)]
+    pub fn is_in_last_round(&self, check: &Check) -> bool {
+        self.stage == Stage::Claims && 2 * self.distance >= check.size
+    }
+
+    /// Ends a round. After a `Discard`, nothing of `heard` counts.
     #[inline(always)]
     pub fn hear(&mut self, check: &Check, heard: &Message) {
+        if !matches!(self.stage, Stage::Claims | Stage::Findings) {
+            return self.hear_from_each(check, heard);
+        }
         let heard = heard.each_ref().map(Words::from_bytes);
         let ([all, rest], [their_all, their_rest]) = (&mut self.known, heard);
-        if self.stage == Stage::Blocks {
-            return self.compare_block(check, Claim::from_words(their_all));
-        }
         if !(all.is_copy_of(their_all) && rest.is_copy_of(their_rest)) {
             self.merge(heard);
         } else if let (Some(own), Some(their_all), Some(their_rest)) =
@@ -84,21 +118,51 @@ impl Comparison {
 
     #[inline(always)]
     fn is_settled(&self, check: &Check) -> bool {
-        let total = self.known[usize::from(!check.size.is_power_of_two())].balance();
-        self.stage != Stage::Blocks && total.is_none_or(|total| total == 0)
+        !self.has_doubt && self.total_balance(check) == 0
     }
 
-    /// Says whether the new stage has any rounds.
+    #[inline(always)]
+    fn total_balance(&self, check: &Check) -> u64 {
+        self.known[usize::from(!check.size.is_power_of_two())].balance().unwrap_or(0)
+    }
+
     #[cold]
-    fn next_stage(&mut self, check: &Check) -> bool {
-        if self.stage == Stage::Claims {
-            (self.stage, self.distance) = (Stage::Blocks, 0);
-            self.known = self.known.map(|words| Claim::from_words(words).to_words());
-            self.compare_block(check, check.sent_to(check.own.rank as usize));
-        } else {
-            (self.stage, self.distance) = (Stage::Findings, 1);
+    fn next_rare_round(&mut self, check: &Check) -> Option<Round> {
+        while self.distance >= check.size {
+            let next = match self.stage {
+                Stage::Claims if self.total_balance(check) != 0 => Stage::Blocks,
+                Stage::Blocks => Stage::Findings,
+                Stage::Claims | Stage::Findings if check.is_on_one_node && self.verdict().is_err() => Stage::Withdrawal,
+                _ => return None,
+            };
+            (self.stage, self.distance) = (next, u32::from(next != Stage::Blocks));
+            if next == Stage::Blocks {
+                self.known = [check.own.to_words(); 2];
+                self.compare_block(check, check.sent_to(check.own.rank as usize));
+            }
         }
-        check.size > 1
+        let (to, from) = self.partners(check);
+        let mut said = self.known.map(Words::to_bytes);
+        match self.stage {
+            Stage::Claims | Stage::Findings => {}
+            Stage::Blocks => said[0] = check.sent_to(to).to_words().to_bytes(),
+            Stage::Withdrawal => {
+                let step = self.sent_ahead.filter(|sent| sent.to as usize == to).map(|sent| sent.step);
+                let [low, high] = step.unwrap_or(0).to_le_bytes();
+                said[0][..3].copy_from_slice(&[step.is_some().into(), low, high]);
+            }
+            Stage::Discard(step) => return Some(Round::Discard { from, step }),
+        }
+        Some(Round::Exchange { to, said, from })
+    }
+
+    #[cold]
+    fn hear_from_each(&mut self, check: &Check, heard: &Message) {
+        match (self.stage, heard[0]) {
+            (Stage::Blocks, sent) => self.compare_block(check, Claim::from_words(Words::from_bytes(&sent))),
+            (Stage::Withdrawal, [1, low, high, ..]) => self.stage = Stage::Discard(u16::from_le_bytes([low, high])),
+            _ => (self.stage, self.distance) = (Stage::Withdrawal, self.distance + 1),
+        }
     }
 
     #[cold]
@@ -121,78 +185,5 @@ impl Comparison {
             (true, true) => [exact(known), exact(heard)],
         };
         (self.known, self.has_doubt) = (kept.map(Claim::to_words), true);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::claim::Data;
-    use super::*;
-
-    fn block(bytes: usize) -> Data {
-        Data { bytes: bytes as u64, signature: 7, element: None }
-    }
-
-    /// Runs all ranks in step. `expected` may change what a rank expects from another.
-    fn compare(size: usize, expected: impl Fn(usize, usize, Data) -> Data) -> (usize, Vec<Option<String>>) {
-        let sent = |from: usize, to: usize| block(1 + (3 * from + to) % 5);
-        let check = |rank: usize| {
-            let blocks = (0..size).map(|peer| [sent(rank, peer), expected(peer, rank, sent(peer, rank))]).collect();
-            Check::of([Claim { rank: rank as u32, ..Claim::default() }; 2], blocks, size)
-        };
-        let checks: Vec<Check> = (0..size).map(check).collect();
-        let mut ranks: Vec<Comparison> = checks.iter().map(Comparison::new).collect();
-        for rounds in 0.. {
-            let said: Vec<_> = ranks.iter_mut().zip(&checks).filter_map(|(it, check)| it.next_round(check)).collect();
-            if said.is_empty() {
-                return (rounds, ranks.iter().map(|it| it.verdict().err().map(|error| format!("{error:?}"))).collect());
-            }
-            assert_eq!(said.len(), size, "some ranks have left");
-            for (rank, &(_, _, from)) in said.iter().enumerate() {
-                assert_eq!(said[from].0, rank);
-                ranks[rank].hear(&checks[rank], &said[from].1);
-            }
-        }
-        unreachable!()
-    }
-
-    #[test]
-    fn blocks_that_match_take_one_dissemination() {
-        for size in 1..=70 {
-            let (rounds, errors) = compare(size, |_, _, sent| sent);
-            assert_eq!((rounds, errors), (size.next_power_of_two().ilog2() as usize, vec![None; size]));
-        }
-    }
-
-    #[test]
-    fn all_ranks_hear_of_any_block_that_differs() {
-        for size in 1..=13 {
-            for odd in (0..size * size).map(|pair| (pair / size, pair % size)) {
-                let (_, errors) = compare(size, |from, to, sent| if (from, to) == odd { block(99) } else { sent });
-                let names = |error: &str| {
-                    error.contains(&format!("rank {} has 99 bytes", odd.1))
-                        && error.contains(&format!("rank {}", odd.0))
-                };
-                assert!(errors.iter().all(|error| error.as_deref().is_some_and(names)), "{odd:?}: {errors:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn two_mistakes_do_not_cancel() {
-        let (_, errors) = compare(5, |from, to, sent| match (from, to) {
-            (1, 4) => block(sent.bytes as usize + 1),
-            (2, 4) => block(sent.bytes as usize - 1),
-            _ => sent,
-        });
-        assert!(errors.iter().all(Option::is_some));
-    }
-
-    #[test]
-    fn a_block_of_any_signature_matches() {
-        for size in 1..=9 {
-            let (_, errors) = compare(size, |from, _, sent| Data { signature: 7 * from.min(1) as u32, ..sent });
-            assert_eq!(errors, vec![None; size]);
-        }
     }
 }

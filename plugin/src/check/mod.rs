@@ -4,15 +4,18 @@ mod claim;
 mod comparison;
 mod on_node;
 mod signature;
+#[cfg(test)]
+mod tests;
 
 use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
 
 use claim::{Claim, Data, Words};
-use comparison::{Comparison, Message};
+pub use comparison::SentAhead;
+use comparison::{Comparison, Message, Round};
 pub use on_node::Checking;
-use oxcoll_coll::{Blocks, Call, Comm, Root};
+use oxcoll_coll::{Blocks, Call, Comm, Incoming, Link, Root, Sink, Tag};
 use oxcoll_config::Collective::*;
 use oxcoll_dte::View;
 pub use signature::Signature;
@@ -22,10 +25,15 @@ use crate::arguments::datatype_at;
 use crate::error::Result;
 use crate::team::Team;
 
+/// No algorithm's, since a call's first message may overtake its comparison.
+const STEP: u16 = u16::MAX;
+
 #[derive(Clone)]
 pub struct Check {
     own: Claim,
     size: u32,
+    /// Only there can a call be replayed.
+    pub is_on_one_node: bool,
     /// What this rank says first: a claim for each of its buffers.
     opening: [Words; 2],
     contradicts_itself: bool,
@@ -75,10 +83,10 @@ impl Check {
         let op = if collective.is_reduction() { raw.op as u8 } else { 0 };
         let claim = |data| Claim { rank: rank as u32, collective: collective as u8, op, root: root as u32, data };
         let blocks = if is_listed { (0..team.shape.size()).map(edge).collect() } else { Vec::new() };
-        Some(Check::of(shared.map(claim), blocks, team.shape.size()))
+        Some(Check::of(shared.map(claim), blocks, team.shape.size(), team.shape.nodes() == 1))
     }
 
-    fn of(own: [Claim; 2], blocks: Vec<[Data; 2]>, size: usize) -> Check {
+    fn of(own: [Claim; 2], blocks: Vec<[Data; 2]>, size: usize, is_on_one_node: bool) -> Check {
         let (rank, mut opening) = (own[0].rank as usize, own.map(Claim::to_words));
         if !blocks.is_empty() {
             // A block's sender adds its weight and its receiver takes that away, so the ranks' balances cancel.
@@ -87,7 +95,8 @@ impl Check {
             });
             opening = [opening[0].with_balance(balance), opening[1].with_balance(0)];
         }
-        Check { own: own[0], size: size as u32, opening, contradicts_itself: !own[0].matches(&own[1]), blocks }
+        let contradicts_itself = !own[0].matches(&own[1]);
+        Check { own: own[0], size: size as u32, is_on_one_node, opening, contradicts_itself, blocks }
     }
 
     fn sent_to(&self, peer: usize) -> Claim {
@@ -99,13 +108,27 @@ impl Check {
     }
 
     /// Gives an error on all ranks, or on none.
-    pub async fn run(&self, comm: Comm<'_>) -> Result<()> {
-        let mut comparison = Comparison::new(self);
-        while let Some((to, said, from)) = comparison.next_round(self) {
-            comparison.hear(self, &pass(comm, to, from, said).await);
+    pub async fn run(&self, team: &Team, link: &dyn Link, sequence: u32) -> Result<()> {
+        let (comm, mut comparison) = (Comm::new(link, &team.shape).with_step(STEP), Comparison::new(self));
+        while let Some(round) = comparison.next_round(self) {
+            let heard = match round {
+                Round::Exchange { to, said, from } => pass(comm, to, from, said).await,
+                Round::Discard { from, step } => {
+                    poll_fn(|_| poll_discard(team, from, Tag { team: team.id, sequence, step })).await;
+                    Message::default()
+                }
+            };
+            comparison.hear(self, &heard);
         }
         comparison.verdict()
     }
+}
+
+/// Drops a message that a script has sent, and so is of one piece, in shared memory.
+#[cold]
+fn poll_discard(team: &Team, from: usize, tag: Tag) -> Poll<()> {
+    let memory = team.world.shared_memory.as_ref().expect("only a world with shared memory has scripts");
+    memory.poll_recv(team.node_ranks[from] as usize, tag, &mut Incoming::new(Sink::Store(View::EMPTY))).map(drop)
 }
 
 fn data(team: &Team, handle: impl FnOnce() -> usize, bytes: usize) -> Data {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use key::{Arrays, Key};
-use oxcoll_coll::{Entered, Exclusive, Root, Threading};
+use oxcoll_coll::{Call, Entered, Exclusive, Root, Threading};
 use oxcoll_config::Form;
 pub use script::{Playing, Scratch, Script};
 
@@ -50,17 +50,19 @@ struct Slot {
 }
 
 impl Slot {
-    /// Makes the slot this call's, and says whether the call has come often enough to be recorded.
+    /// Makes the slot this call's, and says whether the call has come often enough to be recorded. `None` for
+    /// one whose arrays are too long to keep.
     ///
     /// # Safety
-    /// `lens` is the call's, and its arrays are what MPI says they are.
-    unsafe fn sees(&mut self, world: &World, key: Key, raw: &oxcoll_call, lens: [u16; 6]) -> bool {
+    /// `call` has just been read from `raw`.
+    unsafe fn sees(&mut self, world: &World, key: Key, raw: &oxcoll_call, call: &Call<'_>) -> Option<bool> {
         let has_key = self.key.is(&key);
         // SAFETY: as the caller promises.
         if has_key && unsafe { self.arrays.are_those_of(raw) } {
-            let Stage::Seen(more) = &mut self.stage else { return false };
-            return std::mem::replace(more, more.saturating_sub(1)) == 0;
+            let Stage::Seen(more) = &mut self.stage else { return Some(false) };
+            return Some(std::mem::replace(more, more.saturating_sub(1)) == 0);
         }
+        let lens = Arrays::lens(raw, call)?;
         self.tally(world);
         self.doubt = match self.stage {
             _ if !has_key => 0,
@@ -70,7 +72,7 @@ impl Slot {
         (self.key, self.stage) = (key, Stage::Seen(self.doubt));
         // SAFETY: as the caller promises.
         unsafe { self.arrays.keep(raw, lens) };
-        false
+        Some(false)
     }
 
     #[inline(always)]
@@ -142,15 +144,16 @@ impl Scripts {
             idle_polls = world.idle(idle_polls, false);
             true
         };
-        if let Some(check) = &slot.script.check
-            && let Poll::Ready(Err(error)) =
-                Checking::new(check, sequence.number).advance(check, team, memory, &mut wait)
-        {
-            return Some(Err(error));
-        }
-        let measurement = slot.measure(world);
         // SAFETY: the keys and arrays are equal, and all that it uses outlives this function.
         let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id) };
+        if let Some(check) = &slot.script.check {
+            let checking = (&mut Checking::new(check, sequence.number), check);
+            if let Poll::Ready(Err(error)) = playing.compare(checking, &slot.script, team, memory, sequence, &mut wait)
+            {
+                return Some(Err(error));
+            }
+        }
+        let measurement = slot.measure(world);
         playing.advance(&slot.script, memory, sequence, wait);
         world.record(measurement);
         Some(playing.rewind().map_err(Into::into))
@@ -161,20 +164,26 @@ impl Scripts {
         self.0.iter().filter_map(Exclusive::try_enter).for_each(|mut slot| slot.tally(world));
     }
 
-    /// Hears of a call that had no script, and is about to run.
+    /// Hears of a call that had no script, and is about to run. Gives the script if it has got one by that.
     ///
     /// # Safety
     /// The arguments have just been read from `raw`.
     #[inline]
-    pub unsafe fn notice(&self, team: &Team, raw: &oxcoll_call, form: Form, read: (&Arguments, &Held), plan: &Plan) {
+    pub unsafe fn notice(
+        &self,
+        team: &Team,
+        raw: &oxcoll_call,
+        form: Form,
+        read: (&Arguments, &Held),
+        plan: &Plan,
+    ) -> Option<Arc<Script>> {
         let ((arguments, held), key) = (read, Key::of(team, raw, form));
         // A derived type's handle may come to mean another type, and a user's operation has no fixed kernel.
         let is_plain = !held.has_extras() && !plan.paths.adapter && arguments.call.root != Root::Absent;
-        let (true, Route::Run(choice)) = (is_plain, &plan.route) else { return };
-        let Some(lens) = Arrays::lens(raw, &arguments.call) else { return };
-        let Some(mut slot) = self.0[key.slot(raw, SLOT_BITS)].try_enter() else { return };
+        let (true, Route::Run(choice)) = (is_plain, &plan.route) else { return None };
+        let mut slot = self.0[key.slot(raw, SLOT_BITS)].try_enter()?;
         // SAFETY: as the caller promises.
-        let is_due = unsafe { slot.sees(&team.world, key, raw, lens) };
+        let is_due = unsafe { slot.sees(&team.world, key, raw, &arguments.call) }?;
         if is_due || form == Form::Persistent && matches!(slot.stage, Stage::Seen(_)) {
             let script = Arc::make_mut(&mut slot.script);
             script.counted = plan.row.map(|row| (row, arguments.counted_bytes()));
@@ -185,9 +194,10 @@ impl Scripts {
                 Form::Blocking => None,
                 _ => Sequences::counting_edges(&team.shape, &arguments.call),
             };
-            let can_check = script.check.is_none() || team.shape.nodes() == 1;
+            let can_check = script.check.as_ref().is_none_or(|check| check.is_on_one_node);
             let recorded = can_check && record::record(team, choice, raw, &arguments.call, script).is_some();
             slot.stage = if recorded { Stage::Recorded } else { Stage::Unfit };
         }
+        (slot.stage == Stage::Recorded).then(|| slot.script.clone())
     }
 }

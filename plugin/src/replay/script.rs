@@ -9,8 +9,10 @@ use oxcoll_fallback::shm::{Arrival, SharedMemory};
 use oxcoll_ops::Reduction;
 
 use crate::abi::oxcoll_call;
-use crate::check::Check;
+use crate::check::{Check, Checking, SentAhead};
+use crate::error::Result;
 use crate::request::{Direction, Sequence, Way};
+use crate::team::Team;
 
 pub(super) const MOST_MOVES: usize = 48;
 pub(super) const SCRATCH_BYTES: usize = 3 << 10;
@@ -79,6 +81,8 @@ pub struct Playing {
     /// A message that was not next in its channel, or is not of the expected length.
     unusual: Option<Box<Incoming<'static>>>,
     fault: Option<Box<Fault>>,
+    /// Then it withholds its data, as a link does.
+    is_spoiled: bool,
 }
 
 impl Playing {
@@ -88,7 +92,7 @@ impl Playing {
     #[inline(always)]
     pub unsafe fn new(raw: &oxcoll_call, scratch: *mut u8, team: u32) -> Playing {
         let buffers = [raw.send.address.cast(), raw.recv.address.cast(), scratch];
-        Playing { buffers, team, next: 0, unusual: None, fault: None }
+        Playing { buffers, team, next: 0, unusual: None, fault: None, is_spoiled: false }
     }
 
     pub fn moves_made(&self) -> usize {
@@ -98,8 +102,29 @@ impl Playing {
     /// Takes the first fault, and goes back to the start.
     #[inline(always)]
     pub fn rewind(&mut self) -> Outcome {
-        self.next = 0;
+        (self.next, self.is_spoiled) = (0, false);
         self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// `Checking::advance` for the script's check, before any other moves.
+    #[inline(never)]
+    pub fn compare(
+        &mut self,
+        (checking, check): (&mut Checking, &Check),
+        script: &Script,
+        team: &Team,
+        memory: &SharedMemory,
+        sequence: &Sequence,
+        keep_trying: impl FnMut() -> bool,
+    ) -> Poll<Result<()>> {
+        let send_ahead = || {
+            let is_local = |next: &Move| matches!(next, Move::Copy { .. } | Move::Combine { .. });
+            let first = script.moves.iter().position(|(next, _)| !is_local(next))?;
+            let (Move::Send { peer, .. }, _) = script.moves[first] else { return None };
+            let has_sent = self.make(&script.moves[..=first], script, memory, sequence, || false);
+            has_sent.then_some(SentAhead { to: peer.rank, step: peer.step })
+        };
+        checking.advance(check, team, memory, send_ahead, keep_trying)
     }
 
     /// Makes moves until the script has ended, or has to wait and `keep_trying` says no.
@@ -109,9 +134,21 @@ impl Playing {
         script: &Script,
         memory: &SharedMemory,
         sequence: &Sequence,
+        keep_trying: impl FnMut() -> bool,
+    ) -> bool {
+        self.make(&script.moves, script, memory, sequence, keep_trying)
+    }
+
+    #[inline(always)]
+    fn make(
+        &mut self,
+        moves: &[(Move, u16)],
+        script: &Script,
+        memory: &SharedMemory,
+        sequence: &Sequence,
         mut keep_trying: impl FnMut() -> bool,
     ) -> bool {
-        while let Some((next, len)) = script.moves.get(self.next) {
+        while let Some((next, len)) = moves.get(self.next) {
             let (len, buffers, team) = (usize::from(*len), &self.buffers, self.team);
             let tag =
                 |peer: &Peer, way| Tag { team, sequence: sequence.with(peer.rank as usize, way), step: peer.step };
@@ -120,7 +157,8 @@ impl Playing {
             let view = |at: &Position| unsafe { View::contiguous(address(at), len) };
             let sink = match next {
                 Move::Send { peer, from } => {
-                    while !memory.send_short(peer.node_rank.into(), tag(peer, Direction::To), view(from)) {
+                    let data = view(from).slice(0, if self.is_spoiled { 0 } else { len });
+                    while !memory.send_short(peer.node_rank.into(), tag(peer, Direction::To), data) {
                         script.make_room_for_peers(memory);
                         if !keep_trying() {
                             return false;
@@ -147,11 +185,11 @@ impl Playing {
                     Some(((with, arriving), op)) => Sink::Reduce { into: view(into), with: view(with), op, arriving },
                     None => Sink::Store(view(into)),
                 };
-                let (peer, tag) = (peer.node_rank.into(), tag(peer, Direction::From));
+                let tag = tag(peer, Direction::From);
                 loop {
                     let arrival = match self.unusual {
                         None => memory.recv_short(
-                            peer,
+                            peer.node_rank.into(),
                             tag,
                             len,
                             #[inline(always)]
@@ -164,6 +202,7 @@ impl Playing {
                         Arrival::Other
                             if receive_unusual(&mut self.unusual, &mut self.fault, memory, peer, tag, sink()) =>
                         {
+                            self.is_spoiled = self.fault.as_ref().is_some_and(|fault| fault.spoils());
                             break;
                         }
                         _ if keep_trying() => {}
@@ -182,16 +221,17 @@ fn receive_unusual(
     unusual: &mut Option<Box<Incoming<'static>>>,
     fault: &mut Option<Box<Fault>>,
     memory: &SharedMemory,
-    peer: usize,
+    peer: &Peer,
     tag: Tag,
     sink: Sink<'_>,
 ) -> bool {
     // SAFETY: only the lifetime changes. The script and the buffers outlive the move, which is when this ends.
     let sink = unsafe { std::mem::transmute::<Sink<'_>, Sink<'static>>(sink) };
     let mut message = unusual.take().map_or_else(|| Incoming::new(sink), |message| *message);
-    match memory.poll_recv(peer, tag, &mut message) {
+    match memory.poll_recv(peer.node_rank.into(), tag, &mut message) {
         Poll::Ready(outcome) => {
-            *fault = fault.take().or(outcome.err());
+            let withheld = message.was_withheld().then(|| Box::new(Fault::Withheld { peer: peer.rank as usize }));
+            *fault = fault.take().or(outcome.err()).or(withheld);
             true
         }
         // Only a wrong program's message comes in several pieces.

@@ -76,15 +76,11 @@ impl General {
         if arguments.call.root == Root::Absent {
             return Ok(Prepared::NothingToMove);
         }
-        if let Some(scripts) = &team.world.scripts {
+        if let Some(scripts) = &team.world.scripts
             // SAFETY: the arguments have just been read from `raw`.
-            let script = unsafe {
-                scripts.notice(team, raw, form, (&arguments, &this.held), plan);
-                scripts.find(team, raw, form)
-            };
-            if let Some(script) = script {
-                return Ok(Prepared::Scripted(script));
-            }
+            && let Some(script) = unsafe { scripts.notice(team, raw, form, (&arguments, &this.held), plan) }
+        {
+            return Ok(Prepared::Scripted(script));
         }
         let edges = Sequences::counting_edges(&team.shape, &arguments.call);
         this.sequence = team.sequences.enter().next(form, edges.as_deref());
@@ -109,10 +105,11 @@ impl General {
         self.held.stage_in(&team.world.host)?;
         let algorithm = work.choice.boxed(Comm::new(&work.link, &team.shape), &work.arguments.call);
         self.watchdog.idle_polls = 0;
+        let sequence = self.sequence.number;
         self.algorithm = Some(match work.check.as_deref() {
             None => algorithm,
             Some((check, link)) => Box::pin(async move {
-                match check.run(Comm::new(link, &team.shape)).await.and(link.outcome()) {
+                match check.run(team, link, sequence).await.and(link.outcome()) {
                     Ok(()) => algorithm.await,
                     Err(error) => work.link.keep(error),
                 }

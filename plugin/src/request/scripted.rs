@@ -44,7 +44,7 @@ impl Scripted {
     pub fn advance(&mut self, team: &Team) -> Turn {
         let memory = team.world.shared_memory.as_ref().expect("only a world with shared memory has scripts");
         let checking = self.checking.as_mut().zip(self.script.check.as_ref());
-        match checking.map(|(checking, check)| checking.advance(check, team, memory, || false)) {
+        match checking.map(|it| self.playing.compare(it, &self.script, team, memory, &self.sequence, || false)) {
             None => {}
             Some(Poll::Pending) => return Turn::Idle,
             Some(Poll::Ready(Ok(()))) => self.checking = None,

@@ -108,7 +108,7 @@ pub fn run(host: Host) -> Result<World> {
         no_shared_memory: segment.as_ref().err().cloned(),
         shared_memory: segment.ok().map(|segment| SharedMemory::new(segment, single_copy, &threading)),
         verbs: verbs.ok(),
-        scripts: replays.then(|| Scripts::new(&threading)),
+        scripts: (replays && !settings.injects("scratch", meeting.rank)).then(|| Scripts::new(&threading)),
         gpus,
         types: Types::new(&threading),
         plans: Exclusive::new(Default::default(), &threading),

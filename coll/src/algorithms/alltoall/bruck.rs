@@ -65,5 +65,6 @@ async fn longest_block(comm: &Comm<'_>, call: &Call<'_>, parameters: &Parameters
     let value = View::of_bytes_mut(&mut bytes);
     let agreement = Call { collective: Collective::Allreduce, op: Some(&max), ..call.stage(value, value, 0) };
     recursive_doubling::run(comm, &agreement, parameters).await;
-    u64::from_ne_bytes(bytes) as usize
+    // After a fault the ranks may differ, and one that took 0 would send nothing.
+    (if comm.link().is_spoiled() { longest } else { u64::from_ne_bytes(bytes) }).max(1) as usize
 }

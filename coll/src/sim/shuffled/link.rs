@@ -89,12 +89,14 @@ pub(super) struct ShuffledLink<'a> {
     read_only: Range<usize>,
     scratch: Cell<usize>,
     most_scratch: Cell<usize>,
+    is_spoiled: Cell<bool>,
 }
 
 impl<'a> ShuffledLink<'a> {
     pub fn new(network: &'a Network<'a>, rank: usize, read_only: &[Cell<u8>]) -> Self {
         let read_only = read_only.as_ptr().addr()..read_only.as_ptr().addr() + read_only.len();
-        ShuffledLink { network, rank, read_only, scratch: Cell::new(0), most_scratch: Cell::new(0) }
+        let (scratch, most_scratch, is_spoiled) = Default::default();
+        ShuffledLink { network, rank, read_only, scratch, most_scratch, is_spoiled }
     }
 
     pub fn most_scratch(&self) -> usize {
@@ -119,6 +121,7 @@ impl<'a> ShuffledLink<'a> {
 
 impl Link for ShuffledLink<'_> {
     fn poll_send(&self, peer: usize, step: u16, outgoing: &mut Outgoing<'_>) -> Poll<()> {
+        outgoing.withhold_if(self.is_spoiled.get());
         let (network, len) = (self.network, outgoing.data.len());
         self.require(!outgoing.overwritten || self.streams(peer), "it overwrote a send on a link that does not stream");
         let route = Route { from: self.rank, to: self.resolve(peer), step };
@@ -170,6 +173,9 @@ impl Link for ShuffledLink<'_> {
         if incoming.received == message.len && network.lets_pass() {
             message.received.set(true);
             network.mailboxes.borrow_mut().end_receive(route, message.len, incoming.sink.target().len());
+            if incoming.was_withheld() {
+                self.fail(Fault::Withheld { peer });
+            }
             return Poll::Ready(());
         }
         Poll::Pending
@@ -180,7 +186,12 @@ impl Link for ShuffledLink<'_> {
     }
 
     fn fail(&self, fault: Fault) {
+        self.is_spoiled.set(self.is_spoiled.get() || fault.spoils());
         self.network.mailboxes.borrow_mut().report(Error::Fault { rank: self.rank, fault });
+    }
+
+    fn is_spoiled(&self) -> bool {
+        self.is_spoiled.get()
     }
 
     fn copy(&self, into: View<'_>, from: View<'_>) {

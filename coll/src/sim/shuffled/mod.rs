@@ -14,7 +14,7 @@ use oxcoll_dte::View;
 use super::buffers::Buffers;
 use super::values::Items;
 use super::{Error, Scenario};
-use crate::{Call, Comm};
+use crate::{Call, Comm, Link};
 
 /// What is in every byte that a call should leave alone.
 const UNTOUCHED: u8 = 0xA5;
@@ -66,9 +66,14 @@ impl Scenario<'_> {
         let ops: Vec<_> = items.iter().map(|items| items.reduction()).collect();
         let calls: Vec<_> = ranks.clone().map(|rank| buffers[rank].call(self, rank, &ops[rank])).collect();
         let start = |rank: usize| (rank, algorithm(Comm::new(&links[rank], self.team.shape(rank)), &calls[rank]));
-        self.drive(&network, ranks.clone().map(start).collect())?;
+        let driven = self.drive(&network, ranks.clone().map(start).collect());
 
-        let results = ranks.map(|rank| self.check_output(rank, &buffers[rank], &memory[rank]));
+        let check = |rank: usize| self.check_output(rank, &buffers[rank], &memory[rank]);
+        if matches!(&driven, Err(Error::Fault { fault, .. }) if fault.spoils()) {
+            ranks.clone().filter(|&rank| !links[rank].is_spoiled()).try_for_each(|rank| check(rank).map(drop))?;
+        }
+        driven?;
+        let results = ranks.map(check);
         Ok(Shuffled {
             results: results.collect::<Result<_, _>>()?,
             scratch: links.iter().map(ShuffledLink::most_scratch).max().unwrap_or(0),
