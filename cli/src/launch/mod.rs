@@ -27,7 +27,7 @@ pub struct Job {
     pub glue: Glue,
     typed: Vec<OsString>,
     launcher: LauncherKind,
-    programs: Vec<PathBuf>,
+    programs: Vec<(PathBuf, Linkage)>,
 }
 
 /// Refuses here, once, what every rank would refuse.
@@ -66,7 +66,8 @@ impl Job {
     /// `typed` starts with the launcher.
     pub fn new(typed: &[OsString], options: &glue::Options) -> Result<Job> {
         let launcher = Launcher::named(&typed[0])?;
-        let mut programs = Line::new(typed).programs();
+        let with_linkage = |path: PathBuf| Linkage::of(&path).map(|linkage| (path, linkage));
+        let mut programs: Vec<_> = Line::new(typed).programs().into_iter().filter_map(with_linkage).collect();
         let family = launcher.family();
         let wanted = match (&options.mpicc, launcher.kind) {
             (Some(name), _) => Wanted { mpicc: Some(Mpicc::named(name)?), family },
@@ -90,13 +91,13 @@ impl Job {
             },
         };
         // The component cannot serve a session's communicators.
-        let has_sessions = programs.iter().any(|path| program::calls(path, "MPI_Session_init"));
+        let has_sessions = programs.iter().any(|(_, linkage)| linkage.calls("MPI_Session_init"));
         let glue = Glue::find(&wanted, options.via.or(has_sessions.then_some(Via::Pmpi)))?;
         if let Some(family) = family.filter(|&family| family != glue.mpi.family) {
             bail!("{} is {family}'s launcher, but {} is {}", typed[0].display(), glue.mpi.mpicc, glue.mpi);
         }
-        for program in &programs {
-            if let Some((library, family)) = Linkage::of(program).as_ref().and_then(Linkage::mpi) {
+        for (program, linkage) in &programs {
+            if let Some((library, family)) = linkage.mpi() {
                 ensure!(
                     family == glue.mpi.family,
                     "{} is linked with {family} ({library}), but this job's MPI is {}; use {family}'s launcher or mpicc",
@@ -119,12 +120,12 @@ impl Job {
         let mut warnings = Vec::new();
         let line = Line::new(&self.typed);
         warnings.extend(cache::warning_if_node_local(&self.glue.folder).filter(|_| line.may_span_nodes()));
-        for program in self.programs.iter().filter(|path| Linkage::of(path).is_some_and(|linkage| linkage.is_static)) {
+        for (program, _) in self.programs.iter().filter(|(_, linkage)| linkage.is_static) {
             warnings.push(format!("{} is linked statically, so it cannot load oxcoll", program.display()));
         }
         let is_preloaded_by_open_mpi = self.launcher == LauncherKind::OpenMpi && self.glue.via == Via::Pmpi;
         if is_preloaded_by_open_mpi && open_mpi::is_5_or_later(&self.glue.mpi) && line.may_span_nodes() {
-            for program in self.programs.iter().filter(|path| program::calls(path, "MPI_Comm_spawn")) {
+            for (program, _) in self.programs.iter().filter(|(_, linkage)| linkage.calls("MPI_Comm_spawn")) {
                 warnings.push(format!("what {} spawns on other nodes may run without oxcoll", program.display()));
             }
         }

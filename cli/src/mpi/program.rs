@@ -53,17 +53,17 @@ impl Linkage {
         self.needed.iter().find_map(|name| Some((name.as_str(), family_of(name)?)))
     }
 
+    /// Whether it calls an MPI function whose name starts with `function`.
+    pub fn calls(&self, function: &str) -> bool {
+        let function = function.to_ascii_lowercase();
+        self.mpi_functions.iter().any(|name| name.starts_with(&function))
+    }
+
     fn locate(&self, library: &str) -> Option<PathBuf> {
         let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
         let system = [&multiarch, "/usr/local/lib", "/usr/lib64", "/usr/lib"].map(PathBuf::from);
         self.search.iter().chain(&system).map(|folder| folder.join(library)).find(|path| path.exists())
     }
-}
-
-/// Whether `program` itself calls an MPI function whose name starts with `function`.
-pub fn calls(program: &Path, function: &str) -> bool {
-    let function = function.to_ascii_lowercase();
-    Linkage::of(program).is_some_and(|linkage| linkage.mpi_functions.iter().any(|name| name.starts_with(&function)))
 }
 
 fn family_of(library: &str) -> Option<Family> {
