@@ -31,13 +31,17 @@ fn threads_soak_on_communicators_of_their_own() {
 #[ignore = "takes minutes"]
 fn a_million_calls_leave_memory_mappings_and_descriptors_flat() {
     for host in hosts() {
-        // With more ranks, long messages move megabytes in and out of the bounded pools, which would hide a small leak.
-        for (ranks, per_node, calls, max_bytes) in
-            [(2, 2, 1_000_000, 400_000), (3, 2, 200_000, 8000), (8, 8, 100_000, 2000)]
-        {
+        // With more ranks, long messages move megabytes in and out of the pools. So short ones show a small leak, and
+        // long ones that the pools keep their bounds.
+        for (ranks, per_node, calls, max_bytes, pools) in [
+            (2, 2, 1_000_000, 400_000, 0),
+            (3, 2, 200_000, 8000, 0),
+            (8, 8, 100_000, 2000, 0),
+            (5, 2, 100_000, 400_000, 48 << 20),
+        ] {
             // MPICH 4.0 keeps 64 bytes of each type with gaps that was ever committed, with or without oxcoll.
             let hosts_own = if host.family == Family::Mpich { 40 * calls } else { 0 };
-            let job = soak(host, ranks, per_node, calls).arg(format!("heap_growth={}", (1 << 20) + hosts_own));
+            let job = soak(host, ranks, per_node, calls).arg(format!("heap_growth={}", (1 << 20) + pools + hosts_own));
             job.arg(format!("max_bytes={max_bytes}")).arg("flat=1").timeout(3600).run_served();
         }
     }
