@@ -9,7 +9,7 @@ use oxcoll_config::{Collective, Form};
 
 use crate::abi::*;
 use crate::arguments::{Arguments, Held, collective_of};
-use crate::check::Check;
+use crate::check::{Check, Checking};
 use crate::decline;
 use crate::error::{Result, refuse};
 use crate::gpu::pipeline::Pipeline;
@@ -126,7 +126,14 @@ unsafe fn execute_segments(
 unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Result<()> {
     // SAFETY: the caller has just read the arguments from `raw`.
     let Some(check) = (unsafe { Check::new(team, raw, &arguments.call) }) else { return Ok(()) };
-    let sequence = const { &Sequence::BLOCKING };
+    let (world, sequence) = (&*team.world, const { &Sequence::BLOCKING });
+    // Only a link tells the watchdog whom it waits for.
+    if let (Some(memory), true, None) = (&world.shared_memory, check.is_on_one_node, world.settings.timeout)
+        && let Poll::Ready(verdict) =
+            Checking::new(&check, sequence.number).advance(&check, team, memory, || None, world.waiter())
+    {
+        return verdict;
+    }
     let link = CallLink::new(team, &Paths::SOFTWARE, sequence, None, None);
     wait(team, arguments.call.collective, &link, pin!(check.run(team, &link, sequence.number)))?;
     link.outcome()

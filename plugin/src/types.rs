@@ -1,11 +1,12 @@
 //! The descriptors of the host's datatypes, by handle.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oxcoll_coll::{Exclusive, Threading};
 use oxcoll_dte::{Combiner, Datatype, Description, Element, TypeSource, translate};
+use rustc_hash::FxHashMap;
 
 use crate::abi::OXCOLL_ERR_TYPE;
 use crate::check::Signature;
@@ -79,12 +80,15 @@ impl Type {
 pub struct Types {
     /// Predefined types, which are found without a lock or a reference count.
     slots: [AtomicPtr<Type>; 1 << SLOT_BITS],
-    table: Exclusive<HashMap<usize, Arc<Type>>>,
+    table: Exclusive<FxHashMap<usize, Arc<Type>>>,
 }
 
 impl Types {
     pub fn new(threading: &Threading) -> Types {
-        Types { slots: std::array::from_fn(|_| AtomicPtr::default()), table: Exclusive::new(HashMap::new(), threading) }
+        Types {
+            slots: std::array::from_fn(|_| AtomicPtr::default()),
+            table: Exclusive::new(FxHashMap::default(), threading),
+        }
     }
 
     #[inline]

@@ -80,6 +80,16 @@ impl World {
         idle_polls
     }
 
+    /// Idles each time that it is called, and always says to keep trying.
+    #[inline(always)]
+    pub fn waiter(&self) -> impl FnMut() -> bool {
+        let mut idle_polls = 0;
+        move || {
+            idle_polls = self.idle(idle_polls, false);
+            true
+        }
+    }
+
     /// Counts a call, if there is a report, and perhaps starts to time it.
     #[inline(always)]
     pub fn measure(&self, plan: &Plan, arguments: &Arguments) -> Option<Measurement> {

@@ -10,15 +10,16 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use oxcoll_config::Form;
 
 use crate::launch::{self, Job};
 use crate::mpi::{Installation, Launcher};
+use crate::process::TimedOut;
 use crate::{files, glue};
 use case::{Layout, Series};
 use program::Program;
@@ -44,6 +45,9 @@ pub struct Args {
     /// Time for one case in one run
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(0..=60_000))]
     milliseconds: u64,
+    /// Seconds after which a run counts as hung
+    #[arg(long, default_value_t = 3600, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
     /// One more contender: 'NAME=[VARIABLE=VALUE...] LAUNCHER ARGS...'
     #[arg(long = "peer", value_name = "PEER", value_parser = Peer::parse)]
     peers: Vec<Peer>,
@@ -163,7 +167,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 None => job.command(&our_arguments, &[])?,
                 Some(peer) => peers[peer].0.command(&peers[peer].1),
             };
-            let run = program::run(command, &series, None).with_context(|| format!("the run of {name} failed"))?;
+            let deadline = Instant::now() + Duration::from_secs(args.timeout.into());
+            let run = program::run(command, &series, Some(deadline)).map_err(|error| match error.is::<TimedOut>() {
+                true => anyhow!("the run of {name} did not end in {} s, which is --timeout", args.timeout),
+                false => error.context(format!("the run of {name} failed")),
+            })?;
             let (ranks, _) = *shape.get_or_insert((run.ranks, run.nodes));
             ensure!(run.ranks == ranks, "{name} ran on {} ranks, and oxcoll on {ranks}", run.ranks);
             samples.iter_mut().zip(run.samples).for_each(|(case, sample)| case[contender].push(sample));

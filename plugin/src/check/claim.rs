@@ -30,6 +30,9 @@ impl Data {
             let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
             word ^ word >> 31
         };
+        if self.bytes == 0 {
+            return 0;
+        }
         mix(mix(mix((from as u64) << 32 | to as u64) ^ self.bytes) ^ u64::from(self.signature))
     }
 

@@ -7,6 +7,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
@@ -24,6 +25,7 @@ use crate::abi::*;
 use crate::arguments::datatype_at;
 use crate::error::Result;
 use crate::team::Team;
+use crate::world::World;
 
 /// No algorithm's, since a call's first message may overtake its comparison.
 const STEP: u16 = u16::MAX;
@@ -53,9 +55,16 @@ impl Check {
         if team.shape.is_inter() || collective.is_neighbor() {
             return None;
         }
+        // Most blocks are like the last.
+        let last = Cell::new((0, Data::default()));
         let data = |buffer: &oxcoll_buffer, blocks: Blocks<'_>, index: usize| {
+            let bytes @ 1.. = blocks.at(index).len() else { return Data::default() };
             // SAFETY: the call was read with this many blocks.
-            data(team, || unsafe { datatype_at(raw, buffer, collective == Alltoallw, index) }, blocks.at(index).len())
+            let handle = unsafe { datatype_at(raw, buffer, collective == Alltoallw, index) };
+            if (last.get().0, last.get().1.bytes) != (handle, bytes as u64) {
+                last.set((handle, data(&team.world, handle, bytes)));
+            }
+            last.get().1
         };
         let in_place = |flag| call.in_place && raw.flags & flag != 0;
         let sender =
@@ -131,11 +140,7 @@ fn poll_discard(team: &Team, from: usize, tag: Tag) -> Poll<()> {
     memory.poll_recv(team.node_ranks[from] as usize, tag, &mut Incoming::new(Sink::Store(View::EMPTY))).map(drop)
 }
 
-fn data(team: &Team, handle: impl FnOnce() -> usize, bytes: usize) -> Data {
-    if bytes == 0 {
-        return Data::default();
-    }
-    let (world, handle) = (&team.world, handle());
+fn data(world: &World, handle: usize, bytes: usize) -> Data {
     let of = |datatype: &crate::types::Type| {
         let item = datatype.signature.get_or_init(|| Signature::of(&world.host, handle));
         let signature = item.map_or(0, |item| item.repeated((bytes / datatype.size) as u64).fingerprint());

@@ -1,4 +1,4 @@
-//! The comparison of a replayed call. It sends the messages that `Check::run` would, without a link's cost.
+//! A comparison on one node. It sends the messages that `Check::run` would, without a link's cost.
 
 use std::task::Poll;
 

@@ -39,12 +39,12 @@ impl Signature {
     }
 
     pub fn repeated(mut self, mut count: u64) -> Signature {
-        let mut all = Signature::EMPTY;
-        while count > 0 {
+        let mut all = if count & 1 == 1 { self } else { Signature::EMPTY };
+        while count > 1 {
+            (self, count) = (self.then(self), count >> 1);
             if count & 1 == 1 {
                 all = all.then(self);
             }
-            (self, count) = (self.then(self), count >> 1);
         }
         all
     }

@@ -138,12 +138,8 @@ impl Scripts {
     pub unsafe fn play(&self, team: &Team, raw: &oxcoll_call) -> Option<Result<()>> {
         // SAFETY: as the caller promises.
         let (world, mut slot) = (&*team.world, unsafe { self.recorded(team, raw, Form::Blocking) }?);
-        let (memory, mut scratch, mut idle_polls) = (world.shared_memory.as_ref()?, Scratch::new(), 0);
-        let sequence = const { &Sequence::BLOCKING };
-        let mut wait = || {
-            idle_polls = world.idle(idle_polls, false);
-            true
-        };
+        let (memory, mut scratch) = (world.shared_memory.as_ref()?, Scratch::new());
+        let (sequence, mut wait) = (const { &Sequence::BLOCKING }, world.waiter());
         // SAFETY: the keys and arrays are equal, and all that it uses outlives this function.
         let mut playing = unsafe { Playing::new(raw, scratch.address(), team.id) };
         if let Some(check) = &slot.script.check {

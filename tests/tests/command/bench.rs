@@ -64,6 +64,14 @@ fn a_wrong_result_or_a_missed_need_fails_the_benchmark() {
 }
 
 #[test]
+fn a_peer_that_hangs_is_ended_and_named() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.oxcoll(&format!("bench barrier {BRIEF} --timeout 8"));
+    command.args(["--peer", "stuck=sh -c 'exec sleep 600'", "--"]).args(launcher(&Host::named("openmpi"), 2));
+    assert_refused(&mut command, 1, &["the run of stuck did not end in 8 s"]);
+}
+
+#[test]
 fn the_program_compiles_without_warnings() {
     let sandbox = Sandbox::new();
     let files = fs::read_dir(root().join("../cli/src/bench/program")).unwrap().map(|entry| entry.unwrap().path());
