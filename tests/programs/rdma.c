@@ -142,6 +142,22 @@ static void broken(void) {
     CHECK(MPI_Barrier(WORLD), "the connection has come back");
 }
 
+/* A bcast goes down the ranks in a chain whose first link breaks. */
+static void beyond_a_break(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    static int data[10000];
+    int failures = 0;
+    for (int round = 0; round < 60; round++) {
+        int count = round % 4 == 3 ? LENGTH(data) : 1;
+        FILL(data, count, world_rank == 0 ? round + (int)i : SENTINEL);
+        if (MPI_Bcast(data, count, MPI_INT, 0, WORLD))
+            failures++;
+        else
+            CHECK_EACH(data, count, round + i);
+    }
+    CHECK(failures > 0, "no call has failed");
+}
+
 /* Before MPI_Init, because the kernel refuses a device to a process whose credentials have changed since it opened it. */
 __attribute__((constructor)) static void limit_locked_memory(void) {
     if (!getenv("TEST_LITTLE_LOCKED_MEMORY")) return;
@@ -160,7 +176,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } parts[] = {{"zero_copy", zero_copy}, {"thresholds", thresholds}, {"hardware", hardware},
-                 {"footprint", footprint}, {"broken", broken},         {"little_locked_memory", little_locked_memory}};
+                 {"footprint", footprint}, {"broken", broken},         {"little_locked_memory", little_locked_memory},
+                 {"beyond_a_break", beyond_a_break}};
     test_begin(argc, argv);
     int part = 0;
     while (part < LENGTH(parts) && strcmp(parts[part].name, option_text("part", ""))) part++;

@@ -10,6 +10,11 @@ fn stand_in(host: &Host, job: &Job, name: &str) -> std::path::PathBuf {
     library
 }
 
+fn with_runtime(host: &Host, job: Job, name: &str) -> Job {
+    let library = stand_in(host, &job, name);
+    job.around_rank(["sh", "-c", r#"LD_PRELOAD="$0 $LD_PRELOAD" exec "$@""#, library.to_str().unwrap()])
+}
+
 fn job(host: &Host) -> Job {
     let job = host.job(Program::source("device_buffers").flags(["-ldl"]), 3);
     if Path::new("/dev/nvidiactl").exists() {
@@ -51,13 +56,18 @@ fn device_memory_that_turns_up_later_is_never_declined() {
 }
 
 #[test]
+fn a_segment_that_fails_leaves_no_rank_waiting_for_the_next() {
+    for host in hosts() {
+        let job = host.job("starved", 5).arg("reductions_of=3000000").set("OXCOLL_INJECT", "scratch@2");
+        let job = job.set("OXCOLL_FALLBACK", "silent").set("OXCOLL_REDUCE_ALGORITHM", "knomial:radix=2");
+        with_runtime(host, job, "libcuda.so.1").timeout(60).run().assert_says(&["no memory for"]);
+    }
+}
+
+#[test]
 fn with_another_runtime_all_goes_to_the_host_unless_that_is_overridden() {
     for host in hosts() {
-        let with_rocm = || {
-            let job = host.job("hello", 3);
-            let library = stand_in(host, &job, "libamdhip64.so.6");
-            job.around_rank(["sh", "-c", r#"LD_PRELOAD="$0 $LD_PRELOAD" exec "$@""#, library.to_str().unwrap()])
-        };
+        let with_rocm = || with_runtime(host, host.job("hello", 3), "libamdhip64.so.6");
         let outcome = with_rocm().set("OXCOLL_FALLBACK", "silent").run();
         outcome.report().assert_all("the host's", |row| row.path == "host" && row.reason == "gpu-runtime");
         with_rocm().set("OXCOLL_GPU", "ignore").run_served();

@@ -148,6 +148,13 @@ mod short {
     }
 }
 
+#[test]
+fn a_rank_beyond_a_failed_connection_gets_an_error_and_no_wrong_data() {
+    let job = part("beyond_a_break", 3).set("OXCOLL_INJECT", "queue-error@0").set("OXCOLL_QP_TIMEOUT", 17);
+    let outcome = job.set("OXCOLL_BCAST_ALGORITHM", "pipeline:radix=1").run();
+    outcome.assert_says(&["its data was to come through rank 1"]);
+}
+
 fn hardware_algorithms(ranks: usize) {
     // Open MPI makes a communicator with allreduces of its own, which are not sums.
     let job = part("hardware", ranks)

@@ -84,6 +84,7 @@ impl<'a> Pipeline<'a> {
             None => Ok(()),
         };
 
+        let mut outcome = Ok(());
         copy_in(0)?;
         for segment in 0..segments {
             self.finish_copies()?;
@@ -100,8 +101,9 @@ impl<'a> Pipeline<'a> {
             if self.result.is_some() {
                 part.recv.address = std::ptr::with_exposed_provenance_mut(result_slot(segment));
             }
-            run(&part)?;
+            // The other ranks may not know of an error, and go on to the next segment.
+            outcome = outcome.and(run(&part));
         }
-        copy_out(segments - 1)
+        outcome.and(copy_out(segments - 1))
     }
 }
