@@ -78,7 +78,7 @@ static int exchange(int form, int count, MPI_Datatype type) {
     return code;
 }
 
-/* One rank changes a block while the others go on replaying, and each kind of call comes often enough to be replayed. */
+/* One rank changes a block while the others go on replaying. Each kind comes often enough to be replayed too. */
 static void change_one_block(void) {
     MPI_Datatype derived;
     MPI_Type_contiguous(1, MPI_INT, &derived);

@@ -74,6 +74,7 @@ impl Outbox {
     pub fn claim_second_cell(&self) {
         self.producer.claim_second_cell();
     }
+
     #[inline(always)]
     pub fn claim_next_cell(&self) {
         self.producer.claim_next_cell();

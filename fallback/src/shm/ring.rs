@@ -173,8 +173,8 @@ impl Producer {
         cell.body.with_mut(
             #[inline(always)]
             |body| {
-                // SAFETY: the credit says that the receiver is done with this cell and these bytes, and it does not look
-                // at them again before the flag changes.
+                // SAFETY: the credit says that the receiver is done with this cell and these bytes, and it does not
+                // look at them again before the flag changes.
                 unsafe {
                     let mut payload = (&raw mut (*body).payload).cast();
                     if header.len > CELL_BYTES {
@@ -199,6 +199,7 @@ impl Producer {
     pub fn claim_second_cell(&self) {
         prefetch::for_writing(self.channel.cell_at(self.channel.cell.wrapping_add(1)));
     }
+
     #[inline(always)]
     pub fn claim_next_cell(&self) {
         prefetch::for_writing(self.channel.next_cell());
@@ -243,8 +244,8 @@ impl Consumer {
         let taken = cell.body.with(
             #[inline(always)]
             |body| {
-                // SAFETY: the flag says that the sender has written this cell and these bytes, and it leaves them alone
-                // until the credit passes them.
+                // SAFETY: the flag says that the sender has written this cell and these bytes, and it leaves them
+                // alone until the credit passes them.
                 let (tag, payload) = unsafe {
                     let mut payload = (&raw const (*body).payload).cast::<u8>().cast_mut();
                     if len > CELL_BYTES {

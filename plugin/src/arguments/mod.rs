@@ -278,10 +278,16 @@ fn peers(shape: &Shape) -> usize {
     if shape.is_inter() { shape.remote_size() } else { shape.size() }
 }
 
+/// Whether each block has a datatype of its own.
+#[inline(always)]
+pub fn is_typed(collective: Collective) -> bool {
+    matches!(collective, Alltoallw | NeighborAlltoallw)
+}
+
 #[inline(always)]
 fn blocks(reader: &mut Reader, collective: Collective, side: Side, count: usize) -> Result<Blocks<'static>> {
     match collective {
-        Alltoallw | NeighborAlltoallw => reader.listed(side, count, true),
+        _ if is_typed(collective) => reader.listed(side, count, true),
         Gatherv | Scatterv | Allgatherv | Alltoallv | NeighborAllgatherv | NeighborAlltoallv => {
             reader.listed(side, count, false)
         }

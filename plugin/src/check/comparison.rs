@@ -1,7 +1,7 @@
-//! The rounds of one comparison: what a rank says in each, and what it makes of the answer. It moves no message itself.
+//! The rounds of one comparison: what a rank says in each, and what it makes of the answer. It moves nothing.
 //!
-//! Claims spread by dissemination, and each rank keeps the first two that it finds not to match. Where blocks have sizes
-//! of their own, the same messages add up the ranks' balances. Only if those do not cancel are the blocks compared.
+//! Claims spread by dissemination, and each rank keeps the first two that it finds not to match. Where blocks have
+//! sizes of their own, the same messages add up the ranks' balances. Blocks are compared only if those do not cancel.
 //!
 //! A replayed call sends its first message before the verdict, so an error has to take that back.
 
@@ -20,7 +20,7 @@ enum Stage {
     Findings,
     /// After an error, each rank tells each other whether it has sent a message of the call ahead to it.
     Withdrawal,
-    /// The rank that was last heard has, in this step.
+    /// The rank that was last heard has sent one, with this step.
     Discard(u16),
 }
 

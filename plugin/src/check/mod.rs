@@ -22,12 +22,12 @@ use oxcoll_dte::View;
 pub use signature::Signature;
 
 use crate::abi::*;
-use crate::arguments::datatype_at;
+use crate::arguments::{datatype_at, is_typed};
 use crate::error::Result;
 use crate::team::Team;
 use crate::world::World;
 
-/// No algorithm's, since a call's first message may overtake its comparison.
+/// No checked call uses this step itself: its first message may come between those of its comparison.
 const STEP: u16 = u16::MAX;
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Check {
         let data = |buffer: &oxcoll_buffer, blocks: Blocks<'_>, index: usize| {
             let bytes @ 1.. = blocks.at(index).len() else { return Data::default() };
             // SAFETY: the call was read with this many blocks.
-            let handle = unsafe { datatype_at(raw, buffer, collective == Alltoallw, index) };
+            let handle = unsafe { datatype_at(raw, buffer, is_typed(collective), index) };
             if (last.get().0, last.get().1.bytes) != (handle, bytes as u64) {
                 last.set((handle, data(&team.world, handle, bytes)));
             }

@@ -6,6 +6,7 @@ use oxcoll_coll::{Blocks, Call};
 use oxcoll_config::{Collective, Form};
 
 use crate::abi::*;
+use crate::arguments::is_typed;
 use crate::slot::slot_of;
 use crate::team::Team;
 
@@ -62,10 +63,10 @@ impl Arrays {
         let blocks = |blocks| if let Blocks::Listed(views) = blocks { views.len() } else { 0 };
         let width = |is_wide: bool| 1 + usize::from(is_wide);
         let has = |flag| raw.flags & flag != 0;
-        let is_typed = matches!(call.collective, Collective::Alltoallw | Collective::NeighborAlltoallw);
         let counts = width(has(OXCOLL_CALL_WIDE_COUNTS));
         let displacements = width(has(OXCOLL_CALL_WIDE_DISPLACEMENTS));
-        let types = if is_typed { width(!has(OXCOLL_CALL_NARROW_TYPES) && usize::BITS == 64) } else { 0 };
+        let types =
+            if is_typed(call.collective) { width(!has(OXCOLL_CALL_NARROW_TYPES) && usize::BITS == 64) } else { 0 };
         let side = |blocks: usize| [counts, displacements, types].map(|width| width * blocks);
         let sides = match call.collective {
             Collective::ReduceScatter => [side(0), [counts * blocks(call.send), 0, 0]],

@@ -4,6 +4,7 @@
 //! same messages as its algorithm, so each rank decides for itself whether it uses one.
 
 mod key;
+mod playing;
 mod record;
 mod script;
 
@@ -13,7 +14,8 @@ use std::task::Poll;
 use key::{Arrays, Key};
 use oxcoll_coll::{Call, Entered, Exclusive, Root, Threading};
 use oxcoll_config::Form;
-pub use script::{Playing, Scratch, Script};
+pub use playing::Playing;
+pub use script::{Scratch, Script};
 
 use crate::abi::oxcoll_call;
 use crate::arguments::{Arguments, Held};
@@ -160,7 +162,7 @@ impl Scripts {
         self.0.iter().filter_map(Exclusive::try_enter).for_each(|mut slot| slot.tally(world));
     }
 
-    /// Hears of a call that had no script, and is about to run. Gives the script if it has got one by that.
+    /// Hears of a call that had no script, and is about to run. Gives its script, if that is now recorded.
     ///
     /// # Safety
     /// The arguments have just been read from `raw`.
