@@ -9,14 +9,16 @@ pub mod catalog;
 mod comm;
 mod link;
 mod query;
+mod scramble;
 pub mod select;
 mod shape;
 pub mod sim;
 
 pub use call::{Blocks, Call, Root};
 pub use catalog::{Algorithm, Choice, ChoiceError, Parameter, Parameters, Restriction};
-pub use comm::Comm;
 pub use comm::pool::take as pooled_scratch;
+pub use comm::{Comm, join};
 pub use link::*;
 pub use query::{OpKind, Query};
+pub use scramble::scramble;
 pub use shape::{Edge, Neighbors, Place, Shape};

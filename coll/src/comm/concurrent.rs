@@ -10,13 +10,13 @@ use pin_project_lite::pin_project;
 
 /// Runs both to their end. Each poll goes to `first`, then to `second`.
 #[inline]
-pub(crate) fn join<A: Future<Output = ()>, B: Future<Output = ()>>(first: A, second: B) -> Join<A, B> {
+pub fn join<A: Future<Output = ()>, B: Future<Output = ()>>(first: A, second: B) -> Join<A, B> {
     Join { first, second, first_pending: true, second_pending: true }
 }
 
 pin_project! {
     #[must_use]
-    pub(crate) struct Join<A, B> {
+    pub struct Join<A, B> {
         #[pin] first: A,
         #[pin] second: B,
         first_pending: bool,

@@ -7,7 +7,8 @@ mod transfer;
 
 use std::future::Future;
 
-pub(crate) use concurrent::{join, window};
+pub use concurrent::join;
+pub(crate) use concurrent::window;
 use oxcoll_dte::View;
 use oxcoll_ops::Reduction;
 pub(crate) use scratch::{Scratch, pool};

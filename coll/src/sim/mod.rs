@@ -36,7 +36,7 @@ pub use shuffled::Shuffled;
 pub use team::Team;
 pub use timed::Timed;
 
-use crate::Fault;
+use crate::{Fault, scramble};
 
 /// What a run found. Ranks count through both groups of an intercommunicator.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,14 +56,4 @@ pub enum Error {
     Wrong { rank: usize, what: String },
     #[error("rank {rank} broke a rule of the link: {what}")]
     Misuse { rank: usize, what: &'static str },
-}
-
-/// Scrambles its inputs into 64 bits, by SplitMix64's finaliser.
-fn scramble(inputs: &[u64]) -> u64 {
-    inputs.iter().fold(0, |state: u64, &input| {
-        let mut bits = state.wrapping_add(input).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ (bits >> 31)
-    })
 }

@@ -1,5 +1,6 @@
 //! What one rank says that a call is, and how two such claims can differ.
 
+use oxcoll_coll::scramble;
 use oxcoll_config::Collective;
 use oxcoll_dte::Element;
 use oxcoll_ops::Op;
@@ -24,16 +25,8 @@ impl Data {
 
     /// A hash of a block and its two ends, such that sums of different blocks' are unrelated.
     pub fn weight(self, from: usize, to: usize) -> u64 {
-        // SplitMix64's last step.
-        let mix = |word: u64| {
-            let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-            let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-            word ^ word >> 31
-        };
-        if self.bytes == 0 {
-            return 0;
-        }
-        mix(mix(mix((from as u64) << 32 | to as u64) ^ self.bytes) ^ u64::from(self.signature))
+        let ends = (from as u64) << 32 | to as u64;
+        if self.bytes == 0 { 0 } else { scramble(&[ends, self.bytes, self.signature.into()]) }
     }
 
     fn describe(self) -> String {

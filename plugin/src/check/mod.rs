@@ -8,15 +8,14 @@ mod signature;
 mod tests;
 
 use std::cell::Cell;
-use std::future::{Future, poll_fn};
-use std::pin::pin;
+use std::future::poll_fn;
 use std::task::Poll;
 
 use claim::{Claim, Data, Words};
 pub use comparison::SentAhead;
 use comparison::{Comparison, Message, Round};
 pub use on_node::Checking;
-use oxcoll_coll::{Blocks, Call, Comm, Incoming, Link, Root, Sink, Tag};
+use oxcoll_coll::{Blocks, Call, Comm, Incoming, Link, Root, Sink, Tag, join};
 use oxcoll_config::Collective::*;
 use oxcoll_dte::View;
 pub use signature::Signature;
@@ -152,16 +151,7 @@ fn data(world: &World, handle: usize, bytes: usize) -> Data {
 
 async fn pass(comm: Comm<'_>, to: usize, from: usize, outgoing: Message) -> Message {
     let mut incoming = Message::default();
-    {
-        let mut sending = pin!(comm.send(to, View::of_bytes(outgoing.as_flattened())));
-        let mut receiving = pin!(comm.recv(from, View::of_bytes_mut(incoming.as_flattened_mut())));
-        let (mut sent, mut received) = (false, false);
-        poll_fn(|context| {
-            sent = sent || sending.as_mut().poll(context).is_ready();
-            received = received || receiving.as_mut().poll(context).is_ready();
-            if sent && received { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
+    let sending = comm.send(to, View::of_bytes(outgoing.as_flattened()));
+    join(sending, comm.recv(from, View::of_bytes_mut(incoming.as_flattened_mut()))).await;
     incoming
 }

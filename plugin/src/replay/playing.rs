@@ -21,8 +21,6 @@ pub struct Playing {
     /// A message that was not next in its channel, or is not of the expected length.
     unusual: Option<Box<Incoming<'static>>>,
     fault: Option<Box<Fault>>,
-    /// Then it withholds its data, as a link does.
-    is_spoiled: bool,
 }
 
 impl Playing {
@@ -32,7 +30,7 @@ impl Playing {
     #[inline(always)]
     pub unsafe fn new(raw: &oxcoll_call, scratch: *mut u8, team: u32) -> Playing {
         let buffers = [raw.send.address.cast(), raw.recv.address.cast(), scratch];
-        Playing { buffers, team, next: 0, unusual: None, fault: None, is_spoiled: false }
+        Playing { buffers, team, next: 0, unusual: None, fault: None }
     }
 
     pub fn moves_made(&self) -> usize {
@@ -42,7 +40,7 @@ impl Playing {
     /// Takes the first fault, and goes back to the start.
     #[inline(always)]
     pub fn rewind(&mut self) -> Outcome {
-        (self.next, self.is_spoiled) = (0, false);
+        self.next = 0;
         self.fault.take().map_or(Ok(()), Err)
     }
 
@@ -97,7 +95,9 @@ impl Playing {
             let view = |at: &Position| unsafe { View::contiguous(address(at), len) };
             let sink = match next {
                 Move::Send { peer, from } => {
-                    let data = view(from).slice(0, if self.is_spoiled { 0 } else { len });
+                    // After a fault it withholds its data, as a link does.
+                    let is_spoiled = self.fault.as_ref().is_some_and(|fault| fault.spoils());
+                    let data = view(from).slice(0, if is_spoiled { 0 } else { len });
                     while !memory.send_short(peer.node_rank.into(), tag(peer, Direction::To), data) {
                         make_room_for_peers(script, memory);
                         if !keep_trying() {
@@ -142,7 +142,6 @@ impl Playing {
                         Arrival::Other
                             if receive_unusual(&mut self.unusual, &mut self.fault, memory, peer, tag, sink()) =>
                         {
-                            self.is_spoiled = self.fault.as_ref().is_some_and(|fault| fault.spoils());
                             break;
                         }
                         _ if keep_trying() => {}
