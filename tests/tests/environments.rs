@@ -1,6 +1,6 @@
 //! Containers, unprivileged users, too few cores, forks and sudden deaths.
 
-use oxcoll_tests::{Job, hosts};
+use oxcoll_tests::{Host, Job, Outcome, hosts};
 use std::fs;
 use std::path::Path;
 
@@ -57,31 +57,38 @@ fn files_under(folder: &Path) -> Vec<String> {
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path.display().to_string()] }).collect()
 }
 
+/// Runs a job whose rank dies as `death` says, which must end and leave nothing.
+fn run_to_death(host: &Host, death: [&str; 2]) -> Outcome {
+    let job = host.job("death", 3).args(death).private_shm("256m").timeout(60);
+    let temporary = job.folder().join("tmp");
+    fs::create_dir(&temporary).expect("a writable folder");
+    // Without these the hosts leave files of their own in /dev/shm.
+    let job = job.set("OMPI_MCA_btl", "self,tcp").set("OMPI_MCA_btl_tcp_if_include", "lo").set("UCX_TLS", "self,sysv");
+    let outcome = job.set("TMPDIR", temporary.display()).run_failing();
+    assert!(!outcome.stderr.contains("FAILED"), "{outcome}");
+    let in_shm = fs::read_to_string(outcome.folder().join("left-in-shm")).expect("the job was started");
+    let left: Vec<_> = in_shm.lines().filter(|name| !name.starts_with("mpich_sh")).collect();
+    assert!(left.is_empty(), "left in /dev/shm: {left:?}\n{outcome}");
+    assert_eq!(files_under(&temporary), [""; 0], "{outcome}");
+    outcome
+}
+
 #[test]
 fn a_rank_that_dies_ends_the_job_and_leaves_nothing() {
-    let deaths: [&[&str]; 5] = [
-        &["victim=0"],
-        &["victim=2"],
-        &["victim=1", "abort=1"],
-        &["victim=0", "after_us=30000"],
-        &["victim=1", "after_us=300000"],
-    ];
     for host in hosts() {
-        for death in deaths {
-            let job = host.job("death", 3).args(death).private_shm("256m").timeout(60);
-            let temporary = job.folder().join("tmp");
-            fs::create_dir(&temporary).expect("a writable folder");
-            // Without these the hosts leave files of their own in /dev/shm.
-            let job = job
-                .set("OMPI_MCA_btl", "self,tcp")
-                .set("OMPI_MCA_btl_tcp_if_include", "lo")
-                .set("UCX_TLS", "self,sysv");
-            let outcome = job.set("TMPDIR", temporary.display()).run_failing();
-            assert!(!outcome.stderr.contains("FAILED"), "{outcome}");
-            let in_shm = fs::read_to_string(outcome.folder().join("left-in-shm")).expect("the job was started");
-            let left: Vec<_> = in_shm.lines().filter(|name| !name.starts_with("mpich_sh")).collect();
-            assert!(left.is_empty(), "left in /dev/shm: {left:?}\n{outcome}");
-            assert_eq!(files_under(&temporary), [""; 0], "{outcome}");
+        for death in [["victim=0", "after_us=1000"], ["victim=2", "after_us=30000"], ["victim=1", "abort=1"]] {
+            run_to_death(host, death);
+        }
+    }
+}
+
+#[test]
+fn a_rank_that_dies_in_the_set_up_ends_the_job_and_leaves_nothing() {
+    for host in hosts() {
+        for death in [["victim=0", "at=created"], ["victim=2", "at=received"], ["victim=1", "at=mapped"]] {
+            let outcome = run_to_death(host, death);
+            let library = fs::read_to_string(outcome.folder().join("died-in")).unwrap_or_default();
+            assert!(library.contains("oxcoll"), "the rank died in `{library}`\n{outcome}");
         }
     }
 }
