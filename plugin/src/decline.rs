@@ -8,9 +8,10 @@ use oxcoll_config::{Collective, Fallback, Form};
 
 use crate::abi::*;
 use crate::arguments::Arguments;
-use crate::error::{Error, Result, refuse, say};
+use crate::error::{Error, Result, refuse};
 use crate::plan::{Plan, Route};
 use crate::report::{Measurement, RowKey, Tally};
+use crate::stderr::say;
 use crate::team::Team;
 use crate::world::World;
 

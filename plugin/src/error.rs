@@ -1,11 +1,11 @@
 //! What goes wrong, and how the user hears of it.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use oxcoll_coll::Fault;
 
 use crate::abi::*;
+use crate::stderr::say;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -66,11 +66,6 @@ impl From<Fault> for Error {
         };
         Error::new(status, fault)
     }
-}
-
-/// Prints in one write, so that the lines of several ranks do not mix. A closed standard error is no reason to fail.
-pub fn say(message: impl Display) {
-    let _ = std::io::stderr().write_all(format!("oxcoll: {message}\n").as_bytes());
 }
 
 /// Returns early with an error of the given status.

@@ -16,6 +16,7 @@ mod report;
 mod request;
 mod setup;
 mod slot;
+mod stderr;
 mod subset;
 mod team;
 mod types;

@@ -11,9 +11,9 @@ use oxcoll_fallback::shm::Copies;
 
 use crate::abi::OXCOLL_HOST_NO_PROGRESS_HOOK;
 use crate::arguments::Arguments;
-use crate::error::say;
 use crate::report::{RowKey, SizeClass};
 use crate::slot::slot_of;
+use crate::stderr::say;
 use crate::team::Team;
 
 const SLOT_BITS: u32 = 5;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use oxcoll_config::{Collective, Form};
 
-use crate::error::say;
+use crate::stderr::say;
 use crate::team::Team;
 
 const POLLS_PER_LOOK: u32 = 64;

@@ -12,7 +12,7 @@ pub use cuda::Device;
 use oxcoll_coll::select::{Reason, ReasonCode};
 use oxcoll_config::{Collective, Gpu};
 
-use crate::error::say;
+use crate::stderr::say;
 
 /// The runtime that a rank has loaded at set-up. The greatest among the ranks counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

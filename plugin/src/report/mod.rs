@@ -14,8 +14,9 @@ use serde::Serialize;
 use tally::Totals;
 pub use tally::{Measurement, RowKey, SizeClass, Tally};
 
-use crate::error::{Result, say};
+use crate::error::Result;
 use crate::setup::Meeting;
+use crate::stderr::say;
 use crate::world::World;
 
 const FORMAT_VERSION: u32 = 1;

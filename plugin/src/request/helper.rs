@@ -10,7 +10,7 @@ use std::time::Duration;
 use oxcoll_coll::{Incoming, Outcome, Outgoing, Tag, Transport};
 
 use super::Turn;
-use crate::error::say;
+use crate::stderr::say;
 use crate::world::World;
 
 /// It looks this often whether the program has stopped making progress itself.

@@ -22,12 +22,13 @@ pub use placement::Placement;
 use settings::{Agreed, Own, Summary};
 
 use crate::abi::{OXCOLL_ERR_OTHER, OXCOLL_HOST_THREADS};
-use crate::error::{Error, Result, say};
+use crate::error::{Error, Result};
 use crate::gpu::{Gpus, Runtime};
 use crate::host::Host;
 use crate::replay::Scripts;
 use crate::report::Tally;
 use crate::request::Pending;
+use crate::stderr::say;
 use crate::types::Types;
 use crate::waiting::Patience;
 use crate::world::World;

@@ -8,7 +8,8 @@ use oxcoll_config::{Loaded, Settings};
 
 use super::location::fingerprint;
 use super::{Meeting, stop_if_any};
-use crate::error::{Result, say};
+use crate::error::Result;
+use crate::stderr::say;
 
 /// A rank's settings, before it has heard of the others'.
 pub struct Own {
