@@ -17,7 +17,7 @@ pub mod sim;
 pub use call::{Blocks, Call, Root};
 pub use catalog::{Algorithm, Choice, ChoiceError, Parameter, Parameters, Restriction};
 pub use comm::pool::take as pooled_scratch;
-pub use comm::{Comm, join};
+pub use comm::{Comm, Drain, join};
 pub use link::*;
 pub use query::{OpKind, Query};
 pub use scramble::scramble;

@@ -147,7 +147,7 @@ fn is_right_in_virtual_time() {
 fn leaves_nobody_waiting_or_misled_when_a_rank_has_no_memory() {
     let mut failures = 0;
     for algorithm in catalog::all() {
-        for_scenarios(algorithm, 8, |scenario| {
+        for_scenarios(algorithm, 16, |scenario| {
             let starved = scenario.seed as usize % scenario.team.ranks();
             match (Scenario { starved: Some(starved), ..*scenario }).shuffle() {
                 Ok(_) => None,

@@ -93,13 +93,13 @@ fn execute(
     held: &mut Held,
 ) -> Result<()> {
     let call = &arguments.call;
-    held.stage_in(&team.world.host)?;
     let link = CallLink::new(team, &plan.paths, const { &Sequence::BLOCKING }, Some(raw), None);
+    held.stage_in(&team.world.host).unwrap_or_else(|error| link.spoil(error));
     if call.root != Root::Absent {
         let comm = Comm::new(&link, &team.shape);
         choice.run_on_stack(comm, call, &mut |algorithm| wait(team, call.collective, &link, algorithm));
     }
-    held.stage_out(&team.world.host)?;
+    held.stage_out(&team.world.host).unwrap_or_else(|error| link.keep(error));
     link.outcome()
 }
 
@@ -135,7 +135,7 @@ unsafe fn compare(team: &Team, raw: &oxcoll_call, arguments: &Arguments) -> Resu
         return verdict;
     }
     let link = CallLink::new(team, &Paths::SOFTWARE, sequence, None, None);
-    wait(team, arguments.call.collective, &link, pin!(check.run(team, &link, sequence.number)))?;
+    wait(team, arguments.call.collective, &link, pin!(check.run(&link)))?;
     link.outcome()
 }
 

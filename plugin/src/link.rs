@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::task::Poll;
 
 use oxcoll_coll::{Call, Comm, Delegate, Delegated, Fault, Incoming, Link, Outcome, Outgoing, Tag, Transport};
+use oxcoll_config::Collective;
 use oxcoll_dte::View;
 use oxcoll_fallback::shm::SharedMemory;
 use oxcoll_offload::Persistent;
@@ -17,7 +18,7 @@ use crate::team::{ELSEWHERE, Team};
 use crate::{subset, watchdog};
 
 pub struct CallLink<'a> {
-    team: &'a Team,
+    pub team: &'a Team,
     paths: &'a Paths,
     sequence: &'a Sequence,
     shared_memory: Option<&'a SharedMemory>,
@@ -82,6 +83,13 @@ impl<'a> CallLink<'a> {
         self.error.set(self.error.take().or(Some(error)));
     }
 
+    /// For an error before the algorithm, which then runs only to pass it on.
+    #[cold]
+    pub fn spoil(&self, error: Error) {
+        self.is_spoiled.set(true);
+        self.keep(error);
+    }
+
     #[inline(always)]
     fn near(&self, peer: usize) -> Option<(&SharedMemory, usize)> {
         let node_rank = self.team.node_ranks[peer];
@@ -89,7 +97,7 @@ impl<'a> CallLink<'a> {
     }
 
     #[inline(always)]
-    fn tag(&self, peer: usize, direction: Direction, step: u16) -> Tag {
+    pub fn tag(&self, peer: usize, direction: Direction, step: u16) -> Tag {
         Tag { team: self.team.id, sequence: self.sequence.with(peer, direction), step }
     }
 
@@ -151,8 +159,7 @@ impl Link for CallLink<'_> {
     }
 
     fn take_scratch(&self, len: usize) -> Option<NonNull<u8>> {
-        let world = &self.team.world;
-        if world.settings.injects("scratch", world.host.rank()) { None } else { oxcoll_coll::pooled_scratch(len) }
+        if self.team.world.is_starved() { None } else { oxcoll_coll::pooled_scratch(len) }
     }
 
     fn is_spoiled(&self) -> bool {
@@ -171,12 +178,17 @@ impl Link for CallLink<'_> {
 
     fn delegate<'b>(&'b self, to: Delegate, comm: Comm<'b>, call: &'b Call<'b>) -> Option<Delegated<'b>> {
         let team = self.team;
-        if to == Delegate::Host {
-            return subset::delegate(team, self.blocking?, comm, call);
+        let delegated = if to == Delegate::Host {
+            subset::delegate(team, self.blocking?, comm, call)?
+        } else {
+            let verbs = team.world.verbs.as_ref().filter(|_| self.paths.adapter)?;
+            verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call)?
+        };
+        // Neither host nor adapter can withhold data. Ranks that wait for this one are better than ranks misled by it.
+        if self.is_spoiled.get() && call.collective != Collective::Barrier {
+            return Some(Box::pin(std::future::ready(())));
         }
-        let verbs = team.world.verbs.as_ref().filter(|_| self.paths.adapter)?;
-        let delegated = verbs.delegate(to, team.id, self.sequence.number, &team.world_ranks, comm, call);
-        self.is_delegated.set(delegated.is_some());
-        delegated
+        self.is_delegated.set(to != Delegate::Host);
+        Some(delegated)
     }
 }

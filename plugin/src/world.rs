@@ -66,6 +66,11 @@ impl World {
         if self.verbs.is_some() { meeting.barrier() } else { Ok(()) }
     }
 
+    /// Whether `OXCOLL_INJECT` denies this rank its temporary memory.
+    pub fn is_starved(&self) -> bool {
+        self.settings.injects("scratch", self.host.rank())
+    }
+
     /// Fills the time after a poll that moved nothing, and counts it.
     #[inline]
     pub fn idle(&self, polls_before: u32, needs_host: bool) -> u32 {

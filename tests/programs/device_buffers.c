@@ -3,8 +3,11 @@
  *   load=early|late    loads libcuda.so.1 before or after MPI_Init
  *   on=RANK            only that rank loads it and has device memory
  *   moves=host         the buffers of calls that do not reduce are host memory, for a host without CUDA support
+ *   failing=RANK       only with the stand-in: that rank's copies fail, and it gets no pinned memory
+ *   starved=1          only sums, on a job in which one rank has no memory to stage them
  */
 #include <dlfcn.h>
+#include <limits.h>
 
 #include "check.h"
 
@@ -82,16 +85,57 @@ static void moves(int *send, int *recv) {
     EXPECT(recv, world_size * SHORT, i);
 }
 
+/* Each rank has either an error or the right result. */
+static bool sum_fails(int *send, int *recv, int count, bool blocking, int good_copies, int bad_copies) {
+    static int serial;
+    int (*fail_copies)(int, int) = dlsym(cuda, "stand_in_fail_copies"), code;
+    set_context("count %d, blocking %d, %d good copies and %d bad", count, blocking, good_copies, bad_copies);
+    serial++;
+    PUT(send, count, world_rank + (int)i + serial);
+    fail_copies(good_copies, world_rank == option("failing", -1) ? bad_copies : 0);
+    const void *operand = send == recv ? MPI_IN_PLACE : send;
+    MPI_Request request;
+    if (blocking) code = MPI_Allreduce(operand, recv, count, MPI_INT, MPI_SUM, WORLD);
+    else if (!(code = MPI_Iallreduce(operand, recv, count, MPI_INT, MPI_SUM, WORLD, &request)))
+        code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(fail_copies(0, 0) == 0 || code != MPI_SUCCESS, "a failed copy went untold");
+    if (code == MPI_SUCCESS) EXPECT(recv, count, sum(world_size, i + serial));
+    return code != MPI_SUCCESS;
+}
+
+static void faults(int *send, int *recv) {
+    enum { PIPELINE_COPIES = 6 };
+    bool failing = world_rank == option("failing", -1), starved = option("starved", 0);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int blocking = 0; blocking < 2; blocking++) {
+        CHECK(sum_fails(send, recv, SHORT, blocking, 0, INT_MAX), "the fault did not reach this rank");
+        CHECK(sum_fails(send, recv, starved ? 50 * SHORT : LONG, blocking, 0, INT_MAX), "the fault did not reach this rank");
+    }
+    if (starved) return;
+    for (int good = 0; good <= PIPELINE_COPIES; good++) {
+        CHECK_EQUAL(sum_fails(good % 2 ? recv : send, recv, LONG, true, good, 1), failing && good < PIPELINE_COPIES);
+        sum_fails(good % 2 ? send : recv, recv, LONG, true, good, INT_MAX);
+    }
+    CUDA("stand_in_deny_pinned", (int), failing);
+    reductions(send, recv, LONG);
+}
+
 int main(int argc, char **argv) {
     test_take_arguments(argc, argv);
     bool early = !strcmp(option_text("load", "early"), "early");
     if (early) load();
     test_begin(argc, argv);
     values = allocate(LONG, sizeof(int));
-    MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, WORLD);
-    if (!early) load();
+    if (!early) {
+        MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, WORLD);
+        load();
+    }
 
     int *send = buffer(true), *recv = buffer(true);
+    if (option("failing", -1) >= 0 || option("starved", 0)) {
+        faults(send, recv);
+        return test_end();
+    }
     reductions(send, recv, SHORT);
     reductions(send, recv, LONG);
     reductions(buffer(false), recv, LONG);

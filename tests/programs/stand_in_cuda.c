@@ -14,6 +14,19 @@ static char *device, *twin;
 static size_t used;
 static struct { char *to, *from; size_t bytes; } queue[MOST_QUEUED];
 static int queued;
+static int copies_before_fault, faulty_copies, refused_copies, lacks_pinned;
+
+/* After `after` more copies, `copies` of them fail. Gives how many have failed since the last call. */
+int stand_in_fail_copies(int after, int copies) {
+    int refused = refused_copies;
+    copies_before_fault = after, faulty_copies = copies, refused_copies = 0;
+    return refused;
+}
+
+int stand_in_deny_pinned(int deny) {
+    lacks_pinned = deny;
+    return SUCCESS;
+}
 
 static int on_device(uintptr_t address) { return device && address - (uintptr_t)device < DEVICE_BYTES; }
 static char *reachable(uintptr_t address) { return on_device(address) ? twin + (address - (uintptr_t)device) : (char *)address; }
@@ -43,7 +56,7 @@ int cuMemAlloc_v2(uintptr_t *address, size_t bytes) {
 
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
     (void)flags;
-    return (*memory = malloc(bytes)) ? SUCCESS : OUT_OF_MEMORY;
+    return !lacks_pinned && (*memory = malloc(bytes)) ? SUCCESS : OUT_OF_MEMORY;
 }
 
 int cuMemFreeHost(void *memory) {
@@ -65,6 +78,10 @@ int cuStreamSynchronize(void *stream) {
 }
 
 int cuMemcpyAsync(uintptr_t to, uintptr_t from, size_t bytes, void *stream) {
+    if (copies_before_fault-- <= 0 && refused_copies < faulty_copies) {
+        refused_copies++;
+        return INVALID_VALUE;
+    }
     if (queued == MOST_QUEUED) cuStreamSynchronize(stream);
     queue[queued].to = reachable(to), queue[queued].from = reachable(from), queue[queued++].bytes = bytes;
     return SUCCESS;

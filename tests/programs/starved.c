@@ -1,6 +1,7 @@
 /* Calls in which one rank gets no scratch memory: each rank has either an error or the right result.
  *
- *   reductions_of=N: only the reductions, and of N ints
+ *   reductions_of=N  only the reductions, and of N ints
+ *   gives_up=1       a rank with an error ends the job, once the others have had time to check their results
  */
 #include "check.h"
 
@@ -30,6 +31,10 @@ static bool fails(Kind kind, int count, int serial) {
     } else {
         code = MPI_Alltoall(in, count, MPI_INT, out, count, MPI_INT, WORLD);
         if (!code) CHECK_EACH(out, length, datum(i / count, world_rank * count + i % count, serial));
+    }
+    if (code && option("gives_up", 0)) {
+        sleep_ms(300);
+        MPI_Abort(WORLD, 3);
     }
     free(in);
     free(out);

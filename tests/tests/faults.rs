@@ -39,6 +39,19 @@ fn a_rank_without_scratch_memory_gives_nobody_a_wrong_result() {
 }
 
 #[test]
+fn a_rank_without_its_data_stays_out_of_the_hosts_stage() {
+    for host in hosts() {
+        // Rank 2 leads its node, and cannot take the data of rank 3.
+        let job = host.job("starved", 5).args(["reductions_of=3000", "gives_up=1"]).set("OXCOLL_RANKS_PER_NODE", 2);
+        let job = job.set("OXCOLL_REDUCE_ALGORITHM", "hierarchical:host=1").set("OXCOLL_FALLBACK", "silent");
+        let job = job.set("OXCOLL_ALLREDUCE_ALGORITHM", "hierarchical:host=1").set("OXCOLL_INJECT", "scratch@2");
+        let outcome = job.timeout(60).run_failing();
+        outcome.assert_says(&["rank 2: blocking", "no memory for"]);
+        assert!(!outcome.stderr.contains("FAILED") && outcome.status.code() == Some(3), "{outcome}");
+    }
+}
+
+#[test]
 fn an_absent_adapter_stops_the_job_only_where_it_is_demanded() {
     for host in hosts() {
         let job = |mode: &str| {

@@ -15,14 +15,19 @@ fn with_runtime(host: &Host, job: Job, name: &str) -> Job {
     job.around_rank(["sh", "-c", r#"LD_PRELOAD="$0 $LD_PRELOAD" exec "$@""#, library.to_str().unwrap()])
 }
 
-fn job(host: &Host) -> Job {
-    let job = host.job(Program::source("device_buffers").flags(["-ldl"]), 3);
-    if Path::new("/dev/nvidiactl").exists() {
-        return job;
-    }
+fn on_any_device(host: &Host) -> Job {
+    host.job(Program::source("device_buffers").flags(["-ldl"]), 3)
+}
+
+fn on_stand_in(host: &Host) -> Job {
+    let job = on_any_device(host);
     stand_in(host, &job, "libcuda.so.1");
     let folder = job.folder().display().to_string();
     job.set("LD_LIBRARY_PATH", folder)
+}
+
+fn job(host: &Host) -> Job {
+    if Path::new("/dev/nvidiactl").exists() { on_any_device(host) } else { on_stand_in(host) }
 }
 
 #[test]
@@ -61,6 +66,17 @@ fn a_segment_that_fails_leaves_no_rank_waiting_for_the_next() {
         let job = host.job("starved", 5).arg("reductions_of=3000000").set("OXCOLL_INJECT", "scratch@2");
         let job = job.set("OXCOLL_FALLBACK", "silent").set("OXCOLL_REDUCE_ALGORITHM", "knomial:radix=2");
         with_runtime(host, job, "libcuda.so.1").timeout(60).run().assert_says(&["no memory for"]);
+    }
+}
+
+#[test]
+fn a_buffer_that_cannot_be_staged_leaves_nobody_waiting_or_misled() {
+    let passed_on = "its data was to come through rank";
+    for host in hosts() {
+        let job = || on_stand_in(host).set("OXCOLL_GPU", "stage").timeout(60);
+        job().arg("failing=1").run_served().assert_says(&["cuMemcpyAsync failed", passed_on]);
+        let outcome = job().arg("starved=1").set("OXCOLL_INJECT", "scratch@2").run_served();
+        outcome.assert_says(&["no memory for a packed copy", passed_on]);
     }
 }
 

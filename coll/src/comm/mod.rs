@@ -1,6 +1,7 @@
 //! What an algorithm talks through: a group of ranks on a link, and the futures that move its data.
 
 mod concurrent;
+mod drain;
 mod scratch;
 mod swap;
 mod transfer;
@@ -9,6 +10,7 @@ use std::future::Future;
 
 pub use concurrent::join;
 pub(crate) use concurrent::window;
+pub use drain::Drain;
 use oxcoll_dte::View;
 use oxcoll_ops::Reduction;
 pub(crate) use scratch::{Scratch, pool};

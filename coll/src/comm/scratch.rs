@@ -1,20 +1,16 @@
 //! Temporary memory for algorithms, and the pool that it comes from.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::ptr::NonNull;
-use std::sync::LazyLock;
 
-use oxcoll_dte::{Datatype, Element, View};
+use oxcoll_dte::View;
 
+use super::Drain;
 use crate::{Fault, Link};
-
-const PAGE: usize = 4096;
 
 enum Memory {
     Lent(NonNull<u8>),
-    /// Stands in for memory that could not be had, with every page of it falling on this one. So a call that has
-    /// failed still sends and receives each message, and no other rank is left waiting.
-    Drain(Box<[Cell<u8>; PAGE]>),
+    Drain(Drain),
 }
 
 /// Bytes that hold anything until they are written. They are taken on first use and given back on drop.
@@ -43,14 +39,14 @@ impl<'a> Scratch<'a> {
         match self.memory.get_or_init(|| self.link.take_scratch(self.len).map_or_else(|| self.fail(), Memory::Lent)) {
             // SAFETY: the link lent `len` bytes, and gets them back only when `self` is dropped.
             Memory::Lent(memory) => unsafe { View::contiguous(memory.as_ptr(), self.len) },
-            Memory::Drain(page) => repeated(page, self.len),
+            Memory::Drain(drain) => drain.view(self.len),
         }
     }
 
     #[cold]
     fn fail(&self) -> Memory {
         self.link.fail(Fault::NoMemory { bytes: self.len });
-        Memory::Drain(Box::new([const { Cell::new(0) }; PAGE]))
+        Memory::Drain(Drain::default())
     }
 }
 
@@ -62,16 +58,6 @@ impl Drop for Scratch<'_> {
             unsafe { self.link.return_scratch(memory, self.len) };
         }
     }
-}
-
-#[cold]
-fn repeated(page: &[Cell<u8>; PAGE], len: usize) -> View<'_> {
-    static ON_ITSELF: LazyLock<Datatype> = LazyLock::new(|| {
-        let page = Datatype::contiguous(PAGE, &Datatype::of_element(Element::Byte));
-        page.and_then(|page| Datatype::resized(0, 0, &page)).expect("a page is a valid datatype")
-    });
-    // SAFETY: the type's extent is 0, so all of its items lie on the page.
-    unsafe { View::new(page.as_ptr().cast_mut().cast(), &ON_ITSELF, len.div_ceil(PAGE)) }.slice(0, len)
 }
 
 /// Each thread keeps a few blocks that were given back to it, whichever thread took them.

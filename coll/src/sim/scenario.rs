@@ -39,7 +39,7 @@ pub struct Scenario<'a> {
     /// Also decides the size of an item, where nothing is reduced.
     pub operation: Operation,
     pub in_place: InPlace,
-    /// A rank that gets no scratch memory.
+    /// A rank that gets no scratch memory. With some seeds it has failed before the call, as if to stage a buffer.
     pub starved: Option<usize>,
     /// Decides the uneven counts, the layouts and the order of delivery, but not the input.
     pub seed: u64,

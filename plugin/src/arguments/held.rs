@@ -34,7 +34,13 @@ impl Held {
     /// Copies staged buffers in, before each run of the call.
     #[inline]
     pub fn stage_in(&mut self, host: &Host) -> Result<()> {
-        if self.has_extras { self.stages.iter_mut().try_for_each(|stage| stage.copy_in(host)) } else { Ok(()) }
+        if self.has_extras { self.copy_all_in(host) } else { Ok(()) }
+    }
+
+    /// An error stops no other copy, since the call runs all the same.
+    #[inline(never)]
+    fn copy_all_in(&mut self, host: &Host) -> Result<()> {
+        self.stages.iter_mut().map(|stage| stage.copy_in(host)).fold(Ok(()), Result::and)
     }
 
     /// Copies staged results out, after each run of the call.

@@ -228,7 +228,7 @@ impl Arguments {
         if !raw.send.address.is_null() && (refused_by_all || team.world.host.has(OXCOLL_HOST_REFUSES_ALIASES)) {
             refuse!(OXCOLL_ERR_BUFFER, "the send buffer is the receive buffer; use MPI_IN_PLACE");
         }
-        self.call.send = Blocks::Even { all: reader.stage(Original::Aliased(all), all.len())?, each };
+        self.call.send = Blocks::Even { all: reader.stage(Original::Aliased(all), all.len()), each };
         Ok(())
     }
 
@@ -251,11 +251,11 @@ impl Arguments {
         }
         let copy = |reader: &mut Reader, view: View<'static>| reader.stage(Original::Aliased(view), view.len());
         self.call.send = match send {
-            Blocks::Even { all, each } => Blocks::Even { all: copy(reader, all)?, each },
+            Blocks::Even { all, each } => Blocks::Even { all: copy(reader, all), each },
             Blocks::Listed(views) => {
                 // The new list takes the old one's memory.
                 let views = views.to_vec();
-                reader.list(Send, views.len(), |reader, index| copy(reader, views[index]))?
+                reader.list(Send, views.len(), |reader, index| Ok(copy(reader, views[index])))?
             }
         };
         Ok(())

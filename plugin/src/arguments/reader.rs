@@ -94,34 +94,34 @@ impl<'r> Reader<'r> {
                 // SAFETY: the maker of the reader vouched for the buffer.
                 let data = unsafe { View::new(address, layout, count) };
                 match &self.world.gpus {
-                    Some(gpus) if len > 0 => self.off_device(gpus, data, written),
+                    Some(gpus) if len > 0 => Ok(self.off_device(gpus, data, written)),
                     _ => Ok(data),
                 }
             }
             None => {
                 let address = address.expose_provenance();
-                self.stage(Original::Opaque { datatype: datatype.handle, address, count, written }, len)
+                Ok(self.stage(Original::Opaque { datatype: datatype.handle, address, count, written }, len))
             }
         }
     }
 
     #[inline(never)]
-    fn off_device(&mut self, gpus: &'static Gpus, data: View<'static>, written: bool) -> Result<View<'static>> {
+    fn off_device(&mut self, gpus: &'static Gpus, data: View<'static>, written: bool) -> View<'static> {
         match data.runs().next().and_then(|(first, _)| gpus.device_at(first)) {
             Some(device) => self.stage(Original::Device { device, data, written }, data.len()),
-            None => Ok(data),
+            None => data,
         }
     }
 
     #[cold]
-    pub fn stage(&mut self, original: Original, len: usize) -> Result<View<'static>> {
+    pub fn stage(&mut self, original: Original, len: usize) -> View<'static> {
         // SAFETY: the maker of the reader vouched for the original, and `held` keeps the stage's memory.
         unsafe {
-            let mut stage = Stage::new(original, len)?;
+            let mut stage = Stage::new(original, len, self.world.is_starved());
             let view = stage.view().detached();
             self.held.stages.push(stage);
             self.held.has_extras = true;
-            Ok(view)
+            view
         }
     }
 

@@ -15,7 +15,7 @@ use claim::{Claim, Data, Words};
 pub use comparison::SentAhead;
 use comparison::{Comparison, Message, Round};
 pub use on_node::Checking;
-use oxcoll_coll::{Blocks, Call, Comm, Incoming, Link, Root, Sink, Tag, join};
+use oxcoll_coll::{Blocks, Call, Comm, Incoming, Root, Sink, Tag, join};
 use oxcoll_config::Collective::*;
 use oxcoll_dte::View;
 pub use signature::Signature;
@@ -23,6 +23,8 @@ pub use signature::Signature;
 use crate::abi::*;
 use crate::arguments::{datatype_at, is_typed};
 use crate::error::Result;
+use crate::link::CallLink;
+use crate::request::Direction;
 use crate::team::Team;
 use crate::world::World;
 
@@ -116,13 +118,13 @@ impl Check {
     }
 
     /// Gives an error on all ranks, or on none.
-    pub async fn run(&self, team: &Team, link: &dyn Link, sequence: u32) -> Result<()> {
-        let (comm, mut comparison) = (Comm::new(link, &team.shape).with_step(STEP), Comparison::new(self));
+    pub async fn run(&self, link: &CallLink<'_>) -> Result<()> {
+        let (comm, mut comparison) = (Comm::new(link, &link.team.shape).with_step(STEP), Comparison::new(self));
         while let Some(round) = comparison.next_round(self) {
             let heard = match round {
                 Round::Exchange { to, said, from } => pass(comm, to, from, said).await,
                 Round::Discard { from, step } => {
-                    poll_fn(|_| poll_discard(team, from, Tag { team: team.id, sequence, step })).await;
+                    poll_fn(|_| poll_discard(link.team, from, link.tag(from, Direction::From, step))).await;
                     Message::default()
                 }
             };

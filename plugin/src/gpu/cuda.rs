@@ -93,14 +93,18 @@ impl Device<'_> {
         self.call("cuStreamSynchronize", |cuda| unsafe { (cuda.synchronize)(null_mut()) })
     }
 
-    /// Runs `work` with the address of `len` bytes of pinned host memory, in which no copy may be left queued.
-    pub fn with_pinned<T>(&self, len: usize, work: impl FnOnce(usize) -> Result<T>) -> Result<T> {
+    /// Runs `work` with the address of `len` bytes of pinned host memory, in which no copy may be left queued, or with
+    /// `None` if there is none to be had.
+    pub fn with_pinned<T>(&self, len: usize, work: impl FnOnce(Option<usize>) -> Result<T>) -> Result<T> {
         let mut memory = null_mut();
         // SAFETY: `memory` takes the address.
-        self.call("cuMemHostAlloc", |cuda| unsafe { (cuda.allocate_pinned)(&mut memory, len, HOST_ALLOC_PORTABLE) })?;
-        let worked = work(memory.expose_provenance());
+        let allocate = |cuda: &Cuda| unsafe { (cuda.allocate_pinned)(&mut memory, len, HOST_ALLOC_PORTABLE) };
+        if self.call("cuMemHostAlloc", allocate).is_err() {
+            return work(None);
+        }
+        let worked = work(Some(memory.expose_provenance()));
         // SAFETY: it was allocated above, and `work` is done with it.
-        self.call("cuMemFreeHost", |cuda| unsafe { (cuda.free_pinned)(memory) })?;
-        worked
+        let freed = self.call("cuMemFreeHost", |cuda| unsafe { (cuda.free_pinned)(memory) });
+        worked.and_then(|value| freed.map(|()| value))
     }
 }

@@ -97,25 +97,24 @@ impl General {
         Ok(Prepared::Ready(general))
     }
 
-    pub fn begin(&mut self, team: &Team) -> Result<Option<Measurement>> {
-        let Some(work) = &self.work else { return Ok(None) };
+    pub fn begin(&mut self, team: &Team) -> Option<Measurement> {
+        let work = self.work.as_ref()?;
         // SAFETY: the algorithm is dropped before the work, which the team outlives.
         let (work, team): (&'static Work, &'static Team) = unsafe { (&*(work as *const _), &*(team as *const _)) };
         let measurement = team.world.measure(work.plan, &work.arguments);
-        self.held.stage_in(&team.world.host)?;
+        self.held.stage_in(&team.world.host).unwrap_or_else(|error| work.link.spoil(error));
         let algorithm = work.choice.boxed(Comm::new(&work.link, &team.shape), &work.arguments.call);
         self.watchdog.idle_polls = 0;
-        let sequence = self.sequence.number;
         self.algorithm = Some(match work.check.as_deref() {
             None => algorithm,
             Some((check, link)) => Box::pin(async move {
-                match check.run(team, link, sequence).await.and(link.outcome()) {
+                match check.run(link).await.and(link.outcome()) {
                     Ok(()) => algorithm.await,
                     Err(error) => work.link.keep(error),
                 }
             }),
         });
-        Ok(measurement)
+        measurement
     }
 
     /// It calls nothing of the host's that the plan does not need.

@@ -104,7 +104,7 @@ impl Request {
         state.measurement = match &mut state.body {
             Body::NothingToMove => return Ok(OXCOLL_OK),
             Body::Scripted(scripted) => scripted.begin(&this.team),
-            Body::General(general) => general.begin(&this.team)?,
+            Body::General(general) => general.begin(&this.team),
         };
         if parked.advance() == Turn::Ended {
             return parked.finish().map(|()| OXCOLL_OK);

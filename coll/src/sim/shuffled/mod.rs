@@ -14,7 +14,7 @@ use oxcoll_dte::View;
 use super::buffers::Buffers;
 use super::values::Items;
 use super::{Error, Scenario};
-use crate::{Call, Comm, Link};
+use crate::{Call, Comm, Fault, Link};
 
 /// What is in every byte that a call should leave alone.
 const UNTOUCHED: u8 = 0xA5;
@@ -63,6 +63,9 @@ impl Scenario<'_> {
         let network = Network::new(self);
         let read_only = |rank: usize| if self.is_in_place(rank) { &[][..] } else { &memory[rank][0][..] };
         let links: Vec<_> = ranks.clone().map(|rank| ShuffledLink::new(&network, rank, read_only(rank))).collect();
+        if let Some(rank) = self.starved.filter(|_| self.pick(2, [11, 0, 0]) == 0) {
+            links[rank].fail(Fault::NoMemory { bytes: 0 });
+        }
         let ops: Vec<_> = items.iter().map(|items| items.reduction()).collect();
         let calls: Vec<_> = ranks.clone().map(|rank| buffers[rank].call(self, rank, &ops[rank])).collect();
         let start = |rank: usize| (rank, algorithm(Comm::new(&links[rank], self.team.shape(rank)), &calls[rank]));
