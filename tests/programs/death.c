@@ -1,7 +1,7 @@
 /* Runs collectives until the rank `victim` dies: by SIGKILL at the step `at` of oxcoll's set-up or `after_us`
  * microseconds after MPI_Init, or with `abort=1` by MPI_Abort while the others wait for it.
  *
- * No clock runs before MPI_Init: Open MPI 4.1's launcher may hang by itself if a rank dies while others connect to it. */
+ * No clock runs before MPI_Init: Open MPI 4.1's launcher may hang if a rank dies while others connect to it. */
 #define _GNU_SOURCE
 #include "check.h"
 

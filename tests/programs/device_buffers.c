@@ -107,10 +107,11 @@ static void faults(int *send, int *recv) {
     enum { PIPELINE_COPIES = 6 };
     bool failing = world_rank == option("failing", -1), starved = option("starved", 0);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (int blocking = 0; blocking < 2; blocking++) {
-        CHECK(sum_fails(send, recv, SHORT, blocking, 0, INT_MAX), "the fault did not reach this rank");
-        CHECK(sum_fails(send, recv, starved ? 50 * SHORT : LONG, blocking, 0, INT_MAX), "the fault did not reach this rank");
-    }
+    /* The pipeline has memory of its own, so a starved rank fails only below its size. */
+    int counts[] = {SHORT, starved ? 50 * SHORT : LONG};
+    for (int blocking = 0; blocking < 2; blocking++)
+        for (int size = 0; size < LENGTH(counts); size++)
+            CHECK(sum_fails(send, recv, counts[size], blocking, 0, INT_MAX), "the fault did not reach this rank");
     if (starved) return;
     for (int good = 0; good <= PIPELINE_COPIES; good++) {
         CHECK_EQUAL(sum_fails(good % 2 ? recv : send, recv, LONG, true, good, 1), failing && good < PIPELINE_COPIES);
