@@ -159,7 +159,7 @@ impl Link for CallLink<'_> {
     }
 
     fn take_scratch(&self, len: usize) -> Option<NonNull<u8>> {
-        if self.team.world.is_starved() { None } else { oxcoll_coll::pooled_scratch(len) }
+        if self.team.world.is_starved { None } else { oxcoll_coll::pooled_scratch(len) }
     }
 
     fn is_spoiled(&self) -> bool {

@@ -34,6 +34,8 @@ pub struct World {
     pub disabled: Option<Reason>,
     /// Then that is what the user asked for, and no fallback.
     pub disabled_everywhere: bool,
+    /// Whether `OXCOLL_INJECT` denies this rank its temporary memory.
+    pub is_starved: bool,
     pub shared_memory: Option<SharedMemory>,
     pub no_shared_memory: Option<Reason>,
     pub wire: Arc<Wire>,
@@ -64,11 +66,6 @@ impl World {
         report::publish(self, &meeting)?;
         // A connection may be closed only when no peer needs it any more.
         if self.verbs.is_some() { meeting.barrier() } else { Ok(()) }
-    }
-
-    /// Whether `OXCOLL_INJECT` denies this rank its temporary memory.
-    pub fn is_starved(&self) -> bool {
-        self.settings.injects("scratch", self.host.rank())
     }
 
     /// Fills the time after a poll that moved nothing, and counts it.

@@ -127,16 +127,14 @@ int main(int argc, char **argv) {
     if (early) load();
     test_begin(argc, argv);
     values = allocate(LONG, sizeof(int));
-    if (!early) {
-        MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, WORLD);
-        load();
-    }
-
-    int *send = buffer(true), *recv = buffer(true);
     if (option("failing", -1) >= 0 || option("starved", 0)) {
-        faults(send, recv);
+        faults(buffer(true), buffer(true));
         return test_end();
     }
+    MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, WORLD);
+    if (!early) load();
+
+    int *send = buffer(true), *recv = buffer(true);
     reductions(send, recv, SHORT);
     reductions(send, recv, LONG);
     reductions(buffer(false), recv, LONG);

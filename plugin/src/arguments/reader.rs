@@ -117,7 +117,7 @@ impl<'r> Reader<'r> {
     pub fn stage(&mut self, original: Original, len: usize) -> View<'static> {
         // SAFETY: the maker of the reader vouched for the original, and `held` keeps the stage's memory.
         unsafe {
-            let mut stage = Stage::new(original, len, self.world.is_starved());
+            let mut stage = Stage::new(original, len, self.world.is_starved);
             let view = stage.view().detached();
             self.held.stages.push(stage);
             self.held.has_extras = true;

@@ -96,7 +96,8 @@ pub fn run(host: Host) -> Result<World> {
 
     let gpu_runtime = all.runtimes.iter().copied().zip(0..).max_by_key(|&(runtime, rank)| (runtime, Reverse(rank)));
     let gpus = Gpus::new(settings.gpu, gpu_runtime.unwrap_or((Runtime::None, 0)));
-    let replays = segment.is_ok() && gpus.is_none() && settings.timeout.is_none();
+    let is_starved = settings.injects("scratch", meeting.rank);
+    let replays = segment.is_ok() && gpus.is_none() && settings.timeout.is_none() && !is_starved;
     let single_copy = settings.single_copy != SingleCopy::Off && !settings.injects("single-copy", meeting.rank);
     Ok(World {
         shared: Default::default(),
@@ -109,7 +110,7 @@ pub fn run(host: Host) -> Result<World> {
         no_shared_memory: segment.as_ref().err().cloned(),
         shared_memory: segment.ok().map(|segment| SharedMemory::new(segment, single_copy, &threading)),
         verbs: verbs.ok(),
-        scripts: (replays && !settings.injects("scratch", meeting.rank)).then(|| Scripts::new(&threading)),
+        scripts: replays.then(|| Scripts::new(&threading)),
         gpus,
         types: Types::new(&threading),
         plans: Exclusive::new(Default::default(), &threading),
@@ -121,6 +122,7 @@ pub fn run(host: Host) -> Result<World> {
         threading,
         disabled,
         disabled_everywhere,
+        is_starved,
         wire,
     })
 }
