@@ -14,7 +14,7 @@ fn cargo_install_from_git_needs_no_checkout() {
     let sandbox = Sandbox::new();
     succeed(Command::new("git").args(["clone", "--quiet"]).arg(root().join("..")).arg(sandbox.path("clone")));
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["install", "oxcoll", "--git", &format!("file://{}", sandbox.path("clone").display())]);
+    cargo.args(["install", "--locked", "oxcoll", "--git", &format!("file://{}", sandbox.path("clone").display())]);
     succeed(cargo.arg("--root").arg(sandbox.path("root")).env("CARGO_TARGET_DIR", sandbox.path("target")));
     for gone in ["clone", "target"] {
         fs::remove_dir_all(sandbox.path(gone)).unwrap();
